@@ -1,1 +1,1 @@
-"""Measurements and long checks. Run each from the project directory, as `python -m benchmarks.NAME`."""
+"""Measurements and long checks. Run each from the project directory, as `python -m benchmarks.GROUP.NAME`."""

@@ -7,8 +7,8 @@ import numpy as np
 
 from pargan_tf.config.parameters import Parameters
 from pargan_tf.config.tasks import resolve_task
-from pargan_tf.data.images import resize, write_image
 from pargan_tf.data.scenes import render_scene
+from pargan_tf.media.image_io import resize, write_image
 from pargan_tf.storage import runs
 
 SMALL = ["size=16", "generator.filters=4", "generator.blocks=1", "discriminator.filters=4", "discriminator.layers=2"]

@@ -97,7 +97,7 @@ def build_model(config, hardware=None):
 
 
 def make_batch(config, seed=0):
-    from pargan_tf.models.adversarial_model import Batch
+    from pargan_tf.models.objectives.base import Batch
 
     count, axes, size = config.batch_size, len(get_parameters(config)), config.size
     x, y = (np.stack([make_photo(size, size, [seed, side, i]) for i in range(count)]) for side in range(2))

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from pargan_tf.compat import tf
-from pargan_tf.models.adversarial_model import AdversarialModel, Batch
+from pargan_tf.models.objectives.base import AdversarialModel, Batch
 from pargan_tf.training.hardware import choose_hardware
 from pargan_tf.training.loop import make_train_function
 from tests.helpers import build_model, make_batch, make_tiny_config, read_state

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import pargan_tf
+from pargan_tf.augmentation.job import augment_dataset
+from pargan_tf.augmentation.plan import AugmentOptions, AugmentPlan
 from pargan_tf.compat import tf
 from pargan_tf.data.images import read_image
 from pargan_tf.inference.augment import random_translation
-from pargan_tf.inference.augment_job import augment_dataset
-from pargan_tf.inference.augment_plan import AugmentOptions, AugmentPlan
 from tests.fake_model import FakeModel, list_names, read_files, read_manifests, run_fake, write_file  # noqa: F401
 from tests.helpers import compute_difference, make_photo, save_image
 from tests.test_annotations import read_coco_boxes, write_coco

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pargan_tf import ParganError
-from pargan_tf.data.bit_depth import Samples
-from pargan_tf.data.images import read_image, read_rgb, to_pixels
+from pargan_tf.data.images import read_image, read_rgb
+from pargan_tf.media.bit_depth import Samples
+from pargan_tf.media.image_io import to_pixels
 from tests.helpers import compute_difference, make_photo
 from tests.test_images import insert_png_chunk
 

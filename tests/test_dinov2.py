@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pargan_tf.compat import keras, tf
-from pargan_tf.models.dinov2 import DinoV2, load_dinov2
+from pargan_tf.models.backbones.dinov2 import DinoV2, load_dinov2
 
 # Layer-normalised hidden states of transformers' Dinov2Model for `create_reference_image`, by block.
 REFERENCE_INDICES = ([0, 2, 4, 7, 8], [0, 6, 4, 1, 8], [0, 77, 150, 301, 383])  # Rows, columns, channels.

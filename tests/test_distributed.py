@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
-from benchmarks.kills import wait_for_new_checkpoint
+from benchmarks.reliability.kills import wait_for_new_checkpoint
 from pargan_tf.storage.tensor_files import read_arrays
 from tests.helpers import ROOT, TINY_FLAGS, build_command, run_command
 

@@ -7,10 +7,10 @@ from pargan_tf import ParganError
 from pargan_tf.config.parameters import Parameter
 from pargan_tf.config.tasks import resolve_task
 from pargan_tf.data.beams import render_beam
-from pargan_tf.data.colour import to_linear
 from pargan_tf.data.dataset import open_dataset
 from pargan_tf.data.images import read_rgb
 from pargan_tf.data.numbers import Cell, parse_columns
+from pargan_tf.media.color import to_linear
 from tests.helpers import save_image
 
 

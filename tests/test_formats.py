@@ -9,7 +9,7 @@ import pytest
 import pargan_tf
 from pargan_tf.config.tasks import resolve_task
 from pargan_tf.data.images import read_image
-from pargan_tf.models.resnet18 import Resnet18
+from pargan_tf.models.backbones.resnet18 import Resnet18
 from pargan_tf.models.weights import get_named_variables, read_variables
 from pargan_tf.storage.migrations import migrate_settings
 from pargan_tf.storage.runs import FORMAT_VERSION, WEIGHTS, ModelCard, read_weights

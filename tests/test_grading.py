@@ -13,7 +13,7 @@ from pargan_tf.config.parameters import Parameters
 from pargan_tf.data.dataset import Dataset, open_dataset
 from pargan_tf.data.pipeline import Sampler
 from pargan_tf.data.splits import Split
-from pargan_tf.models.dinov2 import load_dinov2
+from pargan_tf.models.backbones.dinov2 import load_dinov2
 from pargan_tf.training import grading
 from pargan_tf.workflows.grades import prepare_grades
 from tests.helpers import build_model, make_batch, make_photo, make_tiny_config, save_image, write_domains

@@ -8,9 +8,10 @@ import tifffile
 from PIL import Image, ImageCms
 
 from pargan_tf import ParganError
-from pargan_tf.data.images import is_grayscale, is_image_file, read_image, read_upright_size, write_image
+from pargan_tf.data.images import read_image
 from pargan_tf.data.listing import list_files
 from pargan_tf.data.scenes import render_scene
+from pargan_tf.media.image_io import is_grayscale, is_image_file, read_upright_size, write_image
 from tests.helpers import SHARED, compute_difference, make_photo, needs_shared, save_image
 
 # How an upright image is stored under each EXIF orientation.

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pargan_tf.annotations.boxes import Box
+from pargan_tf.augmentation.lamps import LampLayer
+from pargan_tf.augmentation.lighting import add_lighting, get_kind
 from pargan_tf.data.images import read_image
-from pargan_tf.inference.lamps import LampLayer
-from pargan_tf.inference.lighting import add_lighting, get_kind
 from tests.fake_model import darken_image, read_files, run_fake, write_labels  # noqa: F401
 from tests.helpers import make_photo, save_image
 

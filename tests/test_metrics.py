@@ -12,7 +12,7 @@ from pargan_tf.evaluation.lpips import Lpips
 from tests.helpers import ROOT, make_photo, make_tiny_config, save_image
 from tests.metric_images import generate_image
 
-# From timm and the lpips package, by benchmarks/metric_reference.py.
+# From timm and the lpips package, by benchmarks/quality/metric_reference.py.
 REFERENCE_VALUES = dict(np.load(ROOT / "tests/metric_reference.npz"))
 needs_tfgan = pytest.mark.skipif(not REFERENCE, reason="TF-GAN does not import on this stack")
 

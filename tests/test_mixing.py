@@ -4,7 +4,7 @@ import pytest
 from pargan_tf.compat import keras, tf
 from pargan_tf.layers.base import build_layer
 from pargan_tf.layers.mixer import Mixer
-from pargan_tf.models.mixing_loss import choose_other_parameters, unmix
+from pargan_tf.models.objectives.mixing_loss import choose_other_parameters, unmix
 from pargan_tf.ops.maps import Maps, apply_maps, compose_maps
 from tests.helpers import build_model, compute_gradients, make_batch, make_tiny_config
 

@@ -190,7 +190,7 @@ def test_the_commands_take_an_onnx_file_without_tensorflow(exported, tmp_path):
 import sys
 sys.modules.update(tensorflow=None, keras=None, onnx=None)
 from pargan_tf.cli.application import app
-import pargan_tf.explorer.server, pargan_tf.inference.video
+import pargan_tf.explorer.server, pargan_tf.jobs.video
 for command in ("translate", "augment"):
     arguments = [command, {str(exported.path)!r}, "photos", "--p", "night=1", "--out", command]
     assert not app(arguments, standalone_mode=False)

@@ -12,12 +12,12 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from pargan_tf.augmentation.job import augment_dataset
+from pargan_tf.augmentation.plan import AugmentOptions, AugmentPlan
 from pargan_tf.data.images import read_image
 from pargan_tf.errors import ParganError
-from pargan_tf.inference.augment_job import augment_dataset
-from pargan_tf.inference.augment_plan import AugmentOptions, AugmentPlan
-from pargan_tf.inference.batch import translate_files
-from pargan_tf.inference.outputs import find_inputs
+from pargan_tf.jobs.batch import translate_files
+from pargan_tf.jobs.outputs import find_inputs
 from tests.fake_model import FakeModel, darken_image, list_names, read_files, read_manifests, write_file
 from tests.helpers import compute_difference, save_image
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from pargan_tf.compat import tf
-from pargan_tf.models import mixing_loss
-from pargan_tf.models.pargan import Draws
+from pargan_tf.models.objectives import mixing_loss
+from pargan_tf.models.objectives.cycle import Draws
 from pargan_tf.models.weights import assign_variables
 from pargan_tf.storage.migrations import migrate_arrays
 from pargan_tf.training.checkpoints import get_state_variables

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import pargan_tf
-from benchmarks.kills import compute_final_digest
+from benchmarks.reliability.kills import compute_final_digest
 from pargan_tf.compat import keras, tf
 from pargan_tf.config.tasks import resolve_task
 from pargan_tf.layers.convolutions import UpsamplingConv2D
+from pargan_tf.models.backbones.resnet18 import Resnet18
 from pargan_tf.models.factory import build_generator
-from pargan_tf.models.losses import compute_huber_loss
-from pargan_tf.models.resnet18 import Resnet18
+from pargan_tf.models.objectives.losses import compute_huber_loss
 from pargan_tf.storage.tensor_files import read_arrays
 from pargan_tf.training.hardware import choose_hardware
 from pargan_tf.training.loop import make_train_function

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pargan_tf.models.resnet18 import Resnet18
+from pargan_tf.models.backbones.resnet18 import Resnet18
 from tests.test_dinov2 import create_reference_image
 
 # From timm's model, by each stage's shape: three layer-normalized positions, each projected on cos(channel index).

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from benchmarks.soak import measure_memory
+from benchmarks.reliability.soak import measure_memory
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -12,12 +12,12 @@ from tensorflow.python.eager import context
 from pargan_tf.compat import REFERENCE, get_variable, keras, tf
 from pargan_tf.config.schema import OptimizerConfig
 from pargan_tf.models import ParGAN
-from pargan_tf.models.adversarial_model import Batch, add_by_name
 from pargan_tf.models.factory import build_pargan
-from pargan_tf.models.image_pool import ImagePool
-from pargan_tf.models.optimization import FusedAdam, LossScale
-from pargan_tf.models.pargan import Draws
-from pargan_tf.models.step_random import StepRandom
+from pargan_tf.models.objectives.base import Batch, add_by_name
+from pargan_tf.models.objectives.cycle import Draws
+from pargan_tf.models.objectives.image_pool import ImagePool
+from pargan_tf.models.objectives.optimization import FusedAdam, LossScale
+from pargan_tf.models.objectives.step_random import StepRandom
 from pargan_tf.training.callbacks import compute_learning_rate
 from pargan_tf.training.hardware import choose_hardware, choose_precision
 from pargan_tf.training.loop import make_train_function

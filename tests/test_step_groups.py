@@ -5,7 +5,7 @@ import pytest
 
 import pargan_tf
 from benchmarks.common import SMALL
-from benchmarks.kills import compute_final_digest
+from benchmarks.reliability.kills import compute_final_digest
 from pargan_tf.compat import keras
 from pargan_tf.training.callbacks import ProgressLogger
 from pargan_tf.training.progress import TrainingProgress

@@ -3,7 +3,7 @@ import json
 from pargan_tf.compat import tf
 from pargan_tf.data.scenes import render_scene
 from pargan_tf.evaluation.structure import Structure
-from pargan_tf.models.losses import compute_structure_distance
+from pargan_tf.models.objectives.losses import compute_structure_distance
 from tests.helpers import write_domains
 
 

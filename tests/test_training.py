@@ -10,7 +10,7 @@ from filelock import FileLock
 
 import pargan_tf
 from benchmarks.common import SMALL
-from benchmarks.kills import compute_final_digest, train_with_kills, wait_for_new_checkpoint
+from benchmarks.reliability.kills import compute_final_digest, train_with_kills, wait_for_new_checkpoint
 from pargan_tf.compat import keras
 from pargan_tf.evaluation.curves import read_curves
 from pargan_tf.storage import tensor_files

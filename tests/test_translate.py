@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import pargan_tf
 from pargan_tf.data.images import read_image
-from pargan_tf.inference import batch, output_index
-from pargan_tf.inference.outputs import compute_output_stems, find_inputs
+from pargan_tf.jobs import batch, output_index
+from pargan_tf.jobs.outputs import compute_output_stems, find_inputs
 from pargan_tf.storage.output_records import hash_path
 from tests.fake_model import FakeModel, darken_image, list_names, read_files, run_fake, write_file  # noqa: F401
 from tests.helpers import make_photo, save_image, write_random_model

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import pargan_tf
-from benchmarks.flicker import measure_flicker, simulate_pan
+from benchmarks.quality.flicker import measure_flicker, simulate_pan
 from pargan_tf.inference.relighting import relight_pixels
 from pargan_tf.inference.temporal_filter import TemporalFilter
-from pargan_tf.inference.video import translate_video
-from pargan_tf.inference.video_io import ACCURATE
+from pargan_tf.jobs.video import translate_video
+from pargan_tf.media.video_io import ACCURATE
 from tests.helpers import compute_difference, make_photo
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning:pargan_tf")

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pargan_tf.annotations.boxes import Box, parse_corner_and_size, scale_extents
+from pargan_tf.augmentation.draws import CopyInputs, iter_selected_draws
+from pargan_tf.augmentation.visibility import VisibilityCheck, measure_contrast
 from pargan_tf.data.images import read_image
-from pargan_tf.inference.augment_draws import CopyInputs, iter_selected_draws
-from pargan_tf.inference.visibility import VisibilityCheck, measure_contrast
 from tests.fake_model import darken_image, read_files, read_manifests, run_fake, write_file, write_labels  # noqa: F401
 from tests.fake_translator import LinearTranslator
 from tests.helpers import save_image

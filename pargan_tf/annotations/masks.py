@@ -7,7 +7,7 @@ from typing import Any, Self
 from pargan_tf.annotations.base import LabelFile, Sidecar
 from pargan_tf.annotations.boxes import Extent, list_objects, parse_corner_and_size
 from pargan_tf.annotations.matching import ImageIndex
-from pargan_tf.data.images import UnreadableImageError, read_upright_size
+from pargan_tf.media.image_io import UnreadableImageError, read_upright_size
 from pargan_tf.utils.documents import read_json
 
 

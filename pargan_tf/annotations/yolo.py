@@ -15,8 +15,8 @@ from pargan_tf.annotations.boxes import Extent, parse_corner_and_size, parse_num
 from pargan_tf.annotations.matching import ImageIndex, Reference
 from pargan_tf.annotations.names import Split, fold_name, to_unicode
 from pargan_tf.data.file_index import normalize_path
-from pargan_tf.data.images import SUFFIXES
 from pargan_tf.errors import ParganError
+from pargan_tf.media.image_io import SUFFIXES
 from pargan_tf.utils.documents import format_yaml, read_yaml
 
 _SPLIT_KEYS: dict[str, Split] = {"train": "train", "val": "val", "validation": "val", "minival": "val", "test": "test"}

@@ -41,8 +41,8 @@ def augment(
     overwrite: OverwriteEdited = False,
 ) -> None:
     """Write copies of a data set at random p, with its labels and a manifest."""
-    from pargan_tf.inference.augment_job import augment_dataset
-    from pargan_tf.inference.augment_plan import AugmentOptions, AugmentPlan
+    from pargan_tf.augmentation.job import augment_dataset
+    from pargan_tf.augmentation.plan import AugmentOptions, AugmentPlan
 
     match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", shard)
     if not match or not int(match[1]) <= int(match[2]) <= MAX_SHARD_COUNT:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pargan_tf.config.parameters import Ranges
     from pargan_tf.data.dataset import Dataset
     from pargan_tf.inference.base_translator import BaseTranslator
-    from pargan_tf.inference.job_report import JobReport
+    from pargan_tf.jobs.report import JobReport
     from pargan_tf.storage.runs import ModelCard
 
 _SAMPLED_FILE_COUNT, _MAX_CACHED_SIZES = 256, 16
@@ -62,8 +62,8 @@ def load_for_files(model: Path, files: Sequence[Path]) -> "BaseTranslator":
 
 
 def _count_sampled_sizes(files: Sequence[Path]) -> int:
-    from pargan_tf.data.images import read_upright_size
     from pargan_tf.data.splits import sample_items
+    from pargan_tf.media.image_io import read_upright_size
 
     sizes = set()
     for file in sample_items(files, _SAMPLED_FILE_COUNT):

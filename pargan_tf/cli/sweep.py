@@ -30,7 +30,8 @@ def sweep(
     overwrite: Overwrite = False,
 ) -> None:
     """Show each parameter's effect as labelled strips, a two-axis grid or an animation."""
-    from pargan_tf.data.images import read_rgb, scale_short_side, write_image
+    from pargan_tf.data.images import read_rgb, scale_short_side
+    from pargan_tf.media.image_io import write_image
 
     suffixes, is_animation = (*_IMAGE_SUFFIXES, *_ANIMATION_SUFFIXES), output_file.suffix.lower() in _ANIMATION_SUFFIXES
     if output_file.suffix.lower() not in suffixes:

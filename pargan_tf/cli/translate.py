@@ -34,9 +34,9 @@ def translate(
     overwrite: OverwriteEdited = False,
 ) -> None:
     """Translate images, directory trees and videos. The same command resumes."""
-    from pargan_tf.inference.batch import translate_files
-    from pargan_tf.inference.outputs import find_inputs
     from pargan_tf.inference.parameter_maps import read_scale_map
+    from pargan_tf.jobs.batch import translate_files
+    from pargan_tf.jobs.outputs import find_inputs
 
     if not p and not p_map:
         raise BadParameter("Give it, like --p night=0.5, or give --p-map.", param_hint="'--p'")

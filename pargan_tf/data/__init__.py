@@ -1,1 +1,1 @@
-"""Image files, directory layouts, the input pipeline and the renderers."""
+"""Directory layouts, splits, tables, the sampler and the renderers."""

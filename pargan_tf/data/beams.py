@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from pargan_tf.data.checks import validate_files
-from pargan_tf.data.colour import to_linear, to_srgb
 from pargan_tf.data.dataset import PARAMETER_TABLE, TRUTH_DIRECTORY
-from pargan_tf.data.images import UnreadableImageError, read_rgb, resize, write_image
+from pargan_tf.data.images import read_rgb
 from pargan_tf.data.listing import list_files
 from pargan_tf.data.splits import TEST_FRACTION, Split
 from pargan_tf.data.tables import write_table
 from pargan_tf.errors import ParganError
+from pargan_tf.media.color import to_linear, to_srgb
+from pargan_tf.media.image_io import UnreadableImageError, resize, write_image
 from pargan_tf.utils.console import log_info, track_progress
 from pargan_tf.utils.ownership import check_replaceable, replace_output
 from pargan_tf.utils.parallel import map_in_threads

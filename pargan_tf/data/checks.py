@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
-from pargan_tf.data.images import UnreadableImageError, open_image
 from pargan_tf.data.splits import Split
 from pargan_tf.errors import ParganError
+from pargan_tf.media.image_io import UnreadableImageError, open_image
 from pargan_tf.utils.console import log_info, track_progress
 from pargan_tf.utils.files import compute_file_digest
 

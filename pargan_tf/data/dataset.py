@@ -12,12 +12,13 @@ from pargan_tf.config.schema import Config
 from pargan_tf.data.checks import validate_files
 from pargan_tf.data.digests import digest_files
 from pargan_tf.data.file_index import FileIndex, normalize_path
-from pargan_tf.data.images import UnreadableImageError, read_rgb, resize, scale_short_side
+from pargan_tf.data.images import read_rgb, scale_short_side
 from pargan_tf.data.layouts import find_domain
 from pargan_tf.data.listing import list_files
 from pargan_tf.data.splits import Split
 from pargan_tf.data.tables import Row, read_parameter_table
 from pargan_tf.errors import ParganError, suggest_name
+from pargan_tf.media.image_io import UnreadableImageError, resize
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.parallel import map_in_threads
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pargan_tf.data.images import is_image_file
+from pargan_tf.media.image_io import is_image_file
 from pargan_tf.storage.output_records import INDEX_DIRECTORY, UNHASHED_INDEX_DIRECTORY, read_records
 from pargan_tf.utils.console import log_info
 

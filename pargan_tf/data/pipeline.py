@@ -8,11 +8,10 @@ import numpy as np
 
 from pargan_tf.compat import tf
 from pargan_tf.config.schema import Config
+from pargan_tf.data.batch import Batch
 from pargan_tf.data.dataset import Dataset, read_at_training_scale
-from pargan_tf.data.images import UnreadableImageError
 from pargan_tf.errors import ParganError
-from pargan_tf.models.adversarial_model import Batch
-from pargan_tf.models.factory import get_generator_class
+from pargan_tf.media.image_io import UnreadableImageError
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.parallel import WORKER_COUNT
 
@@ -38,7 +37,7 @@ class Sampler:
         self.config, self.dataset = config, dataset
         # X ∪ Y teaches that p=0 changes nothing. Some generators have that built in, and CycleGAN has no p.
         has_soft_p = not config.explicit and config.generator.p_input != "none"
-        learns_zero = has_soft_p and not get_generator_class(config).is_identity_at_zero
+        learns_zero = has_soft_p and config.generator.kind == "resnet"
         self.sources = [(dataset.source, file) for file in dataset.domains[dataset.source].train]
         self.targets = [
             (name, file)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pargan_tf.data.image_formats import read_samples
-from pargan_tf.data.images import UnreadableImageError, is_grayscale, open_image, read_rgb
+from pargan_tf.data.images import read_rgb
 from pargan_tf.data.splits import Split, sample_items
 from pargan_tf.errors import ParganError
+from pargan_tf.media.image_formats import read_samples
+from pargan_tf.media.image_io import UnreadableImageError, is_grayscale, open_image
 from pargan_tf.utils.console import track_progress
 from pargan_tf.utils.parallel import map_in_threads
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from pargan_tf.data.colour import to_linear, to_srgb
-from pargan_tf.data.images import open_image, resize, write_image
 from pargan_tf.data.listing import list_files
 from pargan_tf.errors import ParganError, suggest_name
+from pargan_tf.media.color import to_linear, to_srgb
+from pargan_tf.media.image_io import open_image, resize, write_image
 from pargan_tf.utils.files import atomic_path
 
 CONDITIONS = ("summer", "winter", "night", "rain")

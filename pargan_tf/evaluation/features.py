@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 
 from pargan_tf.compat import load_tfgan_inception, tf
-from pargan_tf.data.images import resize
 from pargan_tf.errors import ParganError
 from pargan_tf.evaluation.image_sets import GeneratedImages, ImageFiles
-from pargan_tf.evaluation.inception import InceptionV3
+from pargan_tf.media.image_io import resize
+from pargan_tf.models.backbones.inception import InceptionV3
 from pargan_tf.ops.resample import to_signed
 from pargan_tf.storage.tensor_files import read_arrays, write_arrays
 from pargan_tf.utils.console import track_progress

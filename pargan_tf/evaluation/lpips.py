@@ -7,8 +7,8 @@ from safetensors.numpy import load_file
 
 from pargan_tf.compat import tf
 from pargan_tf.errors import ParganError
-from pargan_tf.evaluation.pretrained import FrozenConvolutions
-from pargan_tf.models.imagenet import normalize_imagenet
+from pargan_tf.models.backbones.frozen_convolutions import FrozenConvolutions
+from pargan_tf.models.backbones.imagenet import normalize_imagenet
 from pargan_tf.ops.resample import to_signed
 from pargan_tf.storage.pretrained import download_weights
 

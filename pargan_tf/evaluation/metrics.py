@@ -6,7 +6,6 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from pargan_tf.data.images import resize
 from pargan_tf.data.listing import list_files
 from pargan_tf.data.splits import sample_items
 from pargan_tf.errors import ParganError
@@ -15,7 +14,8 @@ from pargan_tf.evaluation.distances import Score
 from pargan_tf.evaluation.features import RESIZING, InceptionFeatures
 from pargan_tf.evaluation.image_sets import GeneratedImages, ImageFiles
 from pargan_tf.evaluation.lpips import Lpips
-from pargan_tf.models import dinov2
+from pargan_tf.media.image_io import resize
+from pargan_tf.models.backbones import dinov2
 from pargan_tf.utils.console import track_progress
 
 

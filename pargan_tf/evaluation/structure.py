@@ -3,9 +3,9 @@
 import numpy as np
 
 from pargan_tf.compat import tf
-from pargan_tf.data.images import resize
-from pargan_tf.models import dinov2
-from pargan_tf.models.losses import compute_structure_distance
+from pargan_tf.media.image_io import resize
+from pargan_tf.models.backbones import dinov2
+from pargan_tf.models.objectives.losses import compute_structure_distance
 from pargan_tf.ops.resample import to_signed
 
 BLOCK, GRID_SIZE = 9, 16

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from pargan_tf.config.parameters import Values
-from pargan_tf.data.images import read_image, scale_short_side, write_image
+from pargan_tf.data.images import read_image, scale_short_side
 from pargan_tf.errors import ParganError
 from pargan_tf.evaluation.figures import grids
 from pargan_tf.inference.base_translator import BaseTranslator
+from pargan_tf.media.image_io import write_image
 
 _PREVIEW_SIDE = 512
 _GRID_CELL_SIDE = 160

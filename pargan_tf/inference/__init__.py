@@ -1,1 +1,1 @@
-"""Using a trained model: images, directories, data sets and video."""
+"""Translators: arrays in, arrays out."""

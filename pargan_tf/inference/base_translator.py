@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 from pargan_tf.config.parameters import PixelValues, Values
-from pargan_tf.data.images import MAX_SIDE, read_image, to_pixels
+from pargan_tf.data.images import read_image
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.parameter_maps import render_per_pixel
+from pargan_tf.media.image_io import MAX_SIDE, to_pixels
 from pargan_tf.storage.exports import Capabilities
 from pargan_tf.storage.runs import ModelCard
 

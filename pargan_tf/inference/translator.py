@@ -13,8 +13,8 @@ from pargan_tf.errors import ParganError
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.layers.convolutions import cache_kernels
 from pargan_tf.models.factory import build_generator
-from pargan_tf.models.generator import Encoding
-from pargan_tf.models.map_generator import MapGenerator
+from pargan_tf.models.generators.base import Encoding
+from pargan_tf.models.generators.map_generator import MapGenerator
 from pargan_tf.models.weights import assign_variables, get_named_variables, read_variables
 from pargan_tf.ops.maps import Maps
 from pargan_tf.ops.resample import to_signed, to_uint8

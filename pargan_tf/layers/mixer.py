@@ -1,4 +1,4 @@
-"""A learned correction for mixtures of soft parameters. `models/mixing_loss.py` trains it."""
+"""A learned correction for mixtures of soft parameters. `models/objectives/mixing_loss.py` trains it."""
 
 from typing import Any
 

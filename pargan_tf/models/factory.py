@@ -3,18 +3,18 @@
 from typing import Any
 
 from pargan_tf.config.schema import Config, Precision
-from pargan_tf.models.adversarial_model import AdversarialModel
-from pargan_tf.models.dinov2 import PATCH_SIZE, load_dinov2
-from pargan_tf.models.discriminator import Discriminator
-from pargan_tf.models.feature_discriminator import FeatureDiscriminator
-from pargan_tf.models.gain_generator import GainGenerator
-from pargan_tf.models.generator import Generator
-from pargan_tf.models.one_sided_pargan import OneSidedParGAN
-from pargan_tf.models.optimization import FusedAdam
-from pargan_tf.models.pargan import ParGAN
-from pargan_tf.models.regressor import Regressor
-from pargan_tf.models.resnet_generator import ResnetGenerator
-from pargan_tf.models.unet_generator import UnetGenerator
+from pargan_tf.models.backbones.dinov2 import PATCH_SIZE, load_dinov2
+from pargan_tf.models.discriminators.features import FeatureDiscriminator
+from pargan_tf.models.discriminators.patch import Discriminator
+from pargan_tf.models.discriminators.regressor import Regressor
+from pargan_tf.models.generators.base import Generator
+from pargan_tf.models.generators.gain import GainGenerator
+from pargan_tf.models.generators.resnet import ResnetGenerator
+from pargan_tf.models.generators.unet import UnetGenerator
+from pargan_tf.models.objectives.base import AdversarialModel
+from pargan_tf.models.objectives.cycle import ParGAN
+from pargan_tf.models.objectives.one_sided import OneSidedParGAN
+from pargan_tf.models.objectives.optimization import FusedAdam
 from pargan_tf.storage.runs import ModelCard
 
 _GENERATOR_CLASSES: dict[str, type[Generator]] = {

@@ -1,8 +1,8 @@
 """Decoding request images with stock ops, as close to `read_image` as they allow."""
 
 from pargan_tf.compat import tf
-from pargan_tf.data.bit_depth import MAX_CLIPPED_FRACTION, MIN_LEVEL_COUNT, SampleRange
-from pargan_tf.data.images import MAX_SIDE
+from pargan_tf.media.bit_depth import MAX_CLIPPED_FRACTION, MIN_LEVEL_COUNT, SampleRange
+from pargan_tf.media.image_io import MAX_SIDE
 
 _HEADER_BYTES = 2**17
 _MAX_IFD_ENTRIES = 256

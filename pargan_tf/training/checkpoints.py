@@ -9,8 +9,8 @@ from pargan_tf.compat import get_adam_moments, get_variable, keras
 from pargan_tf.config.parameters import Parameters
 from pargan_tf.config.schema import Config
 from pargan_tf.errors import ParganError
-from pargan_tf.models.adversarial_model import SIDES, AdversarialModel
-from pargan_tf.models.optimization import LossScale
+from pargan_tf.models.objectives.base import SIDES, AdversarialModel
+from pargan_tf.models.objectives.optimization import LossScale
 from pargan_tf.models.weights import Variables, assign_variables, read_variables
 from pargan_tf.storage import runs
 from pargan_tf.storage.tensor_files import write_arrays

@@ -9,7 +9,7 @@ from typing import Any
 from pargan_tf.compat import keras, tf
 from pargan_tf.data.pipeline import Sampler
 from pargan_tf.errors import ParganError, TrainingInterrupted
-from pargan_tf.models.adversarial_model import AdversarialModel, Batch, Tensors
+from pargan_tf.models.objectives.base import AdversarialModel, Batch, Tensors
 from pargan_tf.training.hardware import Hardware
 from pargan_tf.training.progress import TrainingProgress
 from pargan_tf.training.signals import defer_signals, run_in_worker_thread

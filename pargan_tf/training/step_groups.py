@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pargan_tf.compat import keras, tf
-from pargan_tf.models.adversarial_model import Tensors
+from pargan_tf.models.objectives.base import Tensors
 from pargan_tf.training.progress import TrainingProgress
 
 CALL_SECONDS = 0.05  # Signals, checkpoints and the time limit are checked between calls.

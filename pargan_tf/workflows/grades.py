@@ -9,11 +9,11 @@ import numpy as np
 from pargan_tf.compat import tf
 from pargan_tf.config.schema import MIN_GRADED_IMAGES, Config
 from pargan_tf.data.dataset import Dataset, read_images
-from pargan_tf.data.images import resize, write_image
 from pargan_tf.data.splits import sample_items
 from pargan_tf.data.tables import write_table
 from pargan_tf.evaluation.figures import mosaic
-from pargan_tf.models.dinov2 import PATCH_SIZE, load_dinov2
+from pargan_tf.media.image_io import resize, write_image
+from pargan_tf.models.backbones.dinov2 import PATCH_SIZE, load_dinov2
 from pargan_tf.ops.resample import to_signed
 from pargan_tf.storage import runs
 from pargan_tf.storage.tensor_files import read_arrays, write_arrays

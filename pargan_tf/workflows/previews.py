@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from pargan_tf.compat import keras, tf
-from pargan_tf.data.images import scale_short_side, write_image
+from pargan_tf.data.images import scale_short_side
 from pargan_tf.evaluation import figures
 from pargan_tf.inference.translator import Translator
+from pargan_tf.media.image_io import write_image
 from pargan_tf.models.weights import read_variables
 from pargan_tf.training.checkpoints import Checkpointer
 

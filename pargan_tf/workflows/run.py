@@ -9,11 +9,11 @@ import numpy as np
 
 from pargan_tf.compat import keras, tf
 from pargan_tf.data.dataset import Dataset, load_held_out_images
-from pargan_tf.data.images import write_image
 from pargan_tf.data.pipeline import Sampler
 from pargan_tf.errors import ParganError
 from pargan_tf.evaluation import figures
 from pargan_tf.inference.translator import Translator
+from pargan_tf.media.image_io import write_image
 from pargan_tf.models.factory import build_pargan
 from pargan_tf.models.weights import read_variables
 from pargan_tf.serving.saved_model import export_saved_model

@@ -11,10 +11,10 @@ import numpy as np
 from pargan_tf.compat import compute_kernel_distance, keras, tf
 from pargan_tf.config.parameters import Values
 from pargan_tf.data.dataset import Dataset, read_images
-from pargan_tf.data.images import resize
 from pargan_tf.data.splits import Split, sample_items
 from pargan_tf.evaluation.features import SIDE, InceptionFeatures
 from pargan_tf.inference.translator import Translator
+from pargan_tf.media.image_io import resize
 from pargan_tf.models.weights import read_variables
 from pargan_tf.storage import runs
 from pargan_tf.storage.tensor_files import write_arrays

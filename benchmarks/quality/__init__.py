@@ -1,0 +1,1 @@
+"""What trained models draw, and what it is worth to a detector."""

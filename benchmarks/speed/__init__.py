@@ -1,0 +1,1 @@
+"""Time and memory, beside PyTorch where there is a peer."""

@@ -1,0 +1,1 @@
+"""Running a model over files: planning, reports, and the index of the outputs that a command owns."""

@@ -1,0 +1,289 @@
+"""Ownership of the files in an output directory: a command changes only what it wrote and nobody has edited."""
+
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from pargan_tf.errors import ParganError
+from pargan_tf.jobs.report import JobReport, Kind
+from pargan_tf.media.image_io import UnreadableImageError, open_image
+from pargan_tf.storage.output_records import (
+    INDEX_DIRECTORY,
+    UNHASHED_INDEX_DIRECTORY,
+    OutputRecord,
+    format_log_line,
+    hash_file,
+    read_records,
+)
+from pargan_tf.utils.console import log_info
+from pargan_tf.utils.files import atomic_path, remove_stale_partials
+
+FileState = Literal["missing", "foreign", "unchanged", "edited", "unhashed"]
+_ROUNDING_TOLERANCE = {"PNG": 1, "JPEG": 4}  # In 8-bit levels.
+
+
+class PlannedOutput(NamedTuple):
+    """An output's POSIX path in the output directory, and the input that it is made from."""
+
+    name: str
+    source: Path
+    origin: str
+
+
+class _OutputKeptError(Exception):
+    """Cancels the move of a complete replacement."""
+
+
+class OutputIndex:
+    """The records of an output directory, and the only code that replaces or removes files there.
+
+    Args:
+        directory: The output directory.
+        command: The command that is running. It never changes the outputs of another.
+        overwrite: Also replace outputs that were edited, or made from another input.
+
+    Attributes:
+        records: Each output's record, by its POSIX path in `directory`.
+        report: What has happened to the files so far.
+        before_replacement: Called with an output's current record before the file is replaced.
+    """
+
+    def __init__(self, directory: Path, command: str, overwrite: bool = False) -> None:
+        self.directory, self.command, self.overwrite = directory, command, overwrite
+        self.records: dict[str, OutputRecord] = {}
+        self.report = JobReport()
+        self.before_replacement: Callable[[OutputRecord], None] = lambda record: None
+        self._index_directory = directory / INDEX_DIRECTORY
+        self._log = self._index_directory / f"{uuid.uuid4().hex}.jsonl"
+        self._log_lock = threading.Lock()
+
+    @contextmanager
+    def open_job(self, check_plan: Callable[[], None], job_id: str = "job", shard_index: int = 0) -> Iterator[None]:
+        """Wait until no process is writing to the directory, except other shards of the same job.
+
+        Args:
+            check_plan: Raises ParganError if the job must not start. It runs with current `records`.
+            job_id: Equal for the processes that may run together.
+            shard_index: Different for each of them.
+        """
+        if not self._index_directory.exists():  # A refused job leaves no trace in someone's directory.
+            self.records = read_records(self.directory)
+            try:
+                check_plan()
+            except ParganError:
+                if not self._index_directory.exists():
+                    raise
+        self._index_directory.mkdir(parents=True, exist_ok=True)
+        own_lock, has_waited = f"{job_id}-{shard_index}.job", False
+        with ExitStack() as stack:
+            while True:
+                with self.lock_records():
+                    active = [path.name for path in self._index_directory.glob("*.job") if _is_locked(path)]
+                    conflicts = [name for name in active if name == own_lock or not name.startswith(f"{job_id}-")]
+                    if not conflicts:
+                        check_plan()
+                        if not active:
+                            self._compact_logs()
+                        stack.enter_context(FileLock(self._index_directory / own_lock))
+                        break
+                if not has_waited:
+                    log_info(f"Waiting for another command to finish writing to {self.directory}.")
+                has_waited = True
+                with FileLock(self._index_directory / conflicts[0]):
+                    pass
+            for directory in {os.path.dirname(name) for name in self.records} | {"", INDEX_DIRECTORY}:  # noqa: PTH120
+                remove_stale_partials(self.directory / directory)
+            yield
+
+    @contextmanager
+    def lock_records(self) -> Iterator[None]:
+        """Reload `records`, and keep other shards from starting or finishing during the block."""
+        with FileLock(self._index_directory / "records.lock"):
+            self.records = read_records(self.directory)
+            yield
+
+    def check_conflicts(
+        self, outputs: Iterable[PlannedOutput], inputs: Iterable[Path], origins: Collection[str]
+    ) -> None:
+        """Raise ParganError if one of `outputs` would replace an input or a file that is not this job's.
+
+        Args:
+            outputs: All that the job may write.
+            inputs: All the files that it reads.
+            origins: The origins of its inputs, whose earlier outputs it may replace.
+        """
+        input_ids = {_get_file_id(path) for path in inputs} - {None}
+        for name, source, origin in outputs:
+            if not os.path.lexists(path := self.directory / name):
+                continue
+            if _get_file_id(path) in input_ids:
+                raise ParganError(f"{path} is an input and would be overwritten. Choose another --out.")
+            if not (record := self.records.get(name)):
+                raise _create_foreign_file_error(path)
+            is_own = record.command == self.command and (
+                record.origin == origin
+                or record.origin in origins
+                or not record.content_hash
+                or (source.is_file() and record.source_hash == hash_file(source))  # The input has moved.
+            )
+            if not is_own and not self.overwrite:
+                raise ParganError(
+                    f"{path} was made from another file, by `pargan {record.command}`. "
+                    "Choose another --out, or pass --overwrite."
+                )
+
+    def get_state(self, name: str) -> FileState:
+        path, record = self.directory / name, self.records.get(name)
+        if not os.path.lexists(path):
+            return "missing"
+        if not record or path.is_dir():
+            return "foreign"
+        if path.is_symlink():
+            return "edited"
+        if record.content_hash and hash_file(path) == record.content_hash:
+            return "unchanged"
+        # A power failure can leave an empty file. Only an empty label file means something: no objects.
+        if not path.stat().st_size and path.suffix.lower() != ".txt":
+            return "missing"
+        return "edited" if record.content_hash else "unhashed"
+
+    def check_outdated(self, name: str, record: OutputRecord, kind: Kind) -> bool:
+        """Whether `name` must be written to match `record`. If not, it is reported as up to date or kept."""
+        state = self.get_state(name)
+        if state == "edited" and not self.overwrite:
+            self._report_edited(name, kind)
+            return False
+        current = self.records[name] if state == "unchanged" else None
+        if not current or (current.source_hash, current.settings_hash) != (record.source_hash, record.settings_hash):
+            return True
+        if (record := record._replace(content_hash=current.content_hash)) != current:
+            self._set_record(name, record)
+        self.report.add_file(kind, "already up to date")
+        return False
+
+    @contextmanager
+    def stage_file(self, name: str, record: OutputRecord, kind: Kind) -> Iterator[Path]:
+        """Yield a path to write to. It becomes the output `name` when the block succeeds."""
+        path = self.directory / name
+        with suppress(_OutputKeptError):
+            with atomic_path(path) as partial:
+                try:
+                    yield partial
+                except ParganError as error:
+                    raise ParganError(str(error).replace(partial.name, path.name)) from None
+                # Checked again, because a video takes long enough for someone to save a file meanwhile.
+                if (state := self.get_state(name)) == "foreign":
+                    raise _create_foreign_file_error(path)
+                if state == "edited" and not self.overwrite:
+                    self._report_edited(name, kind)
+                    raise _OutputKeptError
+                if state == "unhashed" and not self.overwrite and not _has_equal_content(path, partial):
+                    self._report_unhashed(name, kind)
+                    raise _OutputKeptError
+                if name in self.records:
+                    self.before_replacement(self.records[name])
+                record = record._replace(content_hash=hash_file(partial))
+                self._append_to_log(format_log_line(name, record, is_pending=True))
+            self._set_record(name, record)
+            self.report.add_file(kind, "written")
+            if state != "missing":
+                self.report.add_file(kind, "replaced")
+
+    def write_file(self, name: str, record: OutputRecord, kind: Kind, content: bytes) -> None:
+        if self.check_outdated(name, record, kind):
+            with self.stage_file(name, record, kind) as partial:
+                partial.write_bytes(content)
+
+    def is_removable(self, name: str) -> bool:
+        state = self.get_state(name)
+        return state in ("missing", "foreign", "unchanged") or (state == "unhashed" and self.overwrite)
+
+    def remove_superseded(self, name: str, kind: Kind) -> None:
+        """Remove an output whose replacement is complete under another name. An edited one stays, and is named."""
+        if self.is_removable(name):
+            if self.remove_file(name):
+                self.report.add_file(kind, "removed")
+        elif self.records[name].content_hash:
+            self.report.add_file(kind, "kept", f"Kept {self.directory / name}: it is outdated, but has been edited.")
+        else:
+            self._report_unhashed(name, kind)
+
+    def remove_file(self, name: str) -> bool:
+        """Remove a file that `is_removable`, and return whether there was one."""
+        path = self.directory / name
+        if exists := path.is_file():
+            path.unlink()
+        self._set_record(name, None)
+        return exists
+
+    def _report_edited(self, name: str, kind: Kind) -> None:
+        message = f"Kept {self.directory / name}: it has been edited. --overwrite replaces it."
+        self.report.add_file(kind, "kept", message)
+
+    def _report_unhashed(self, name: str, kind: Kind) -> None:
+        message = (
+            f"Kept {self.directory / name}: it is not this command's result, and the version that wrote it did not "
+            "record whether it has been edited since. --overwrite replaces it."
+        )
+        self.report.add_error(kind, message, "kept")
+
+    def _set_record(self, name: str, record: OutputRecord | None) -> None:
+        self._append_to_log(format_log_line(name, record))
+        if record:
+            self.records[name] = record
+        else:
+            self.records.pop(name, None)
+
+    def _append_to_log(self, line: str) -> None:
+        with self._log_lock, self._log.open("a", encoding="ascii") as log:
+            log.write(line)
+
+    def _compact_logs(self) -> None:
+        """Replace all logs by one, whose times override any lines that a crash leaves. No job may be active."""
+        logs = list(self._index_directory.glob("[!.]*.jsonl"))
+        with atomic_path(self._log, durable=True) as partial, partial.open("w", encoding="ascii") as log:
+            log.writelines(format_log_line(name, record) for name, record in self.records.items())
+        shutil.rmtree(self.directory / UNHASHED_INDEX_DIRECTORY, ignore_errors=True)
+        for path in (*logs, *self._index_directory.glob("*.job")):
+            with suppress(OSError):
+                path.unlink()
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def _get_file_id(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _create_foreign_file_error(path: Path) -> ParganError:
+    return ParganError(f"{path} exists and pargan did not write it. Move it, or choose another --out.")
+
+
+def _has_equal_content(old: Path, new: Path) -> bool:
+    """Whether two files have equal bytes, or are images with equal metadata that differ only by rounding."""
+    if hash_file(old) == hash_file(new):
+        return True
+    with suppress(UnreadableImageError), open_image(old) as old_image, open_image(new) as new_image:
+        headers = [(image.format, image.mode, image.size, image.info) for image in (old_image, new_image)]
+        if headers[0] == headers[1] and old_image.mode in ("RGB", "RGBA"):
+            difference = np.abs(np.asarray(old_image, np.int16) - np.asarray(new_image, np.int16))
+            return bool(difference.max() <= _ROUNDING_TOLERANCE.get(old_image.format or "", 0))
+    return False

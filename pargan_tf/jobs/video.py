@@ -1,0 +1,70 @@
+"""Translating a video frame by frame."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import av
+import numpy as np
+
+from pargan_tf.config.parameters import Values
+from pargan_tf.errors import ParganError
+from pargan_tf.inference.base_translator import BaseTranslator
+from pargan_tf.inference.parameter_maps import scale_values
+from pargan_tf.inference.temporal_filter import create_frame_translator
+from pargan_tf.media.video_io import VideoReader, VideoWriter
+from pargan_tf.utils.console import track_progress
+from pargan_tf.utils.files import atomic_path
+from pargan_tf.utils.parallel import map_in_threads
+
+
+def translate_video(
+    model: BaseTranslator,
+    source: Path,
+    destination: Path,
+    start: Values,
+    end: Values,
+    scale_maps: Mapping[str, np.ndarray] | None = None,
+) -> None:
+    """Translate every frame of a video, keeping its timing, orientation and audio.
+
+    Args:
+        model: The translator.
+        source: An MP4, MOV, Matroska, WebM or AVI file.
+        destination: The output file, written atomically. Its suffix selects the container.
+        start: The parameter values at the first frame.
+        end: The values of the same parameters at the last frame. They are interpolated linearly in time.
+        scale_maps: By parameter name, floats `[h, w]` from 0 to 1 that scale its value per pixel.
+    """
+    try:
+        with closing(VideoReader(source, model.config.input_range)) as reader:
+            model.check_size(reader.height, reader.width)
+            with atomic_path(destination) as partial_path, closing(VideoWriter(partial_path, reader)) as writer:
+                _translate_frames(model, reader, writer, start, end, scale_maps or {})
+    except av.FFmpegError as error:
+        raise ParganError(f"Cannot translate the video {source}: {error.strerror}") from None
+
+
+def _translate_frames(
+    model: BaseTranslator,
+    reader: VideoReader,
+    writer: VideoWriter,
+    start: Values,
+    end: Values,
+    scale_maps: Mapping[str, np.ndarray],
+) -> None:
+    translate = create_frame_translator(model)
+    first_timestamp, last_timestamp = reader.timestamps[0], reader.timestamps[-1]
+
+    def translate_frame(item: tuple[av.VideoFrame, np.ndarray]) -> tuple[np.ndarray, av.VideoFrame]:
+        frame, pixels = item
+        fraction = (frame.pts - first_timestamp) / max(last_timestamp - first_timestamp, 1)
+        p = {name: float(np.interp(fraction, (0, 1), (start[name], end[name]))) for name in start}
+        return translate(pixels, scale_values(model.parameters, p, scale_maps, *pixels.shape[:2])), frame
+
+    frames = ((frame, reader.to_pixels(frame)) for frame in reader.iter_frames(writer.write_audio_packet))
+    # One worker keeps the frames in order for the filter, while this thread runs the codecs.
+    with closing(map_in_threads(translate_frame, frames, workers=1)) as results:
+        for pixels, frame in track_progress(results, reader.path.name, len(reader.timestamps)):
+            writer.write_frame(pixels, frame)
+    writer.flush()

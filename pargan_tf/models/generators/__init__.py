@@ -1,0 +1,1 @@
+"""G(x, p), one design a module."""

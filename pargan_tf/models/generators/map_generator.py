@@ -1,0 +1,102 @@
+"""Generators that predict relighting maps at the training scale and apply them to the input at its own size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pargan_tf.compat import keras, tf
+from pargan_tf.config.schema import LONGEST_SIDE
+from pargan_tf.models.generators.base import Encoding, Generator
+from pargan_tf.ops.maps import Maps, apply_maps, compose_maps, scale_maps, scale_maps_by_gamma
+from pargan_tf.ops.resample import pad_symmetric, resize, to_grayscale
+from pargan_tf.ops.shapes import get_shape
+
+_SIDE_MULTIPLE = 16  # oneDNN compiles its convolutions anew for every shape.
+
+
+class MapGenerator(Generator):
+    """Detail comes from the input, so the output is sharp at any size. Soft p scales the maps, so p=0 is the identity.
+
+    With `training=True` there is no margin. Unless `mixed_training` is set, each row of a soft p may then have only
+    one nonzero value, so that the decoder runs once instead of once for each parameter.
+    """
+
+    max_pixels = 120_000_000
+    is_identity_at_zero = True
+    is_scale_invariant = True
+
+    parameter_count: int
+    image_size: int
+    soft: bool
+    margin: int
+    grayscale: bool
+    mixed_training: bool
+    mixer: keras.layers.Layer | None
+    gamma_interpolation = False
+
+    def extract_features(self, x: tf.Tensor) -> Encoding:
+        """Feature maps of an image at the training scale, from coarse to fine."""
+        raise NotImplementedError
+
+    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor) -> Maps:
+        """The maps for an explicit p, or for a one-hot soft p."""
+        raise NotImplementedError
+
+    def encode(self, x: tf.Tensor, training: bool = False) -> Encoding:
+        x = to_grayscale(x) if self.grayscale else x
+        height, width = self._compute_working_size(x)
+        small = resize(x, height, width, rows_first=True)
+        # Zero padding causes artifacts at the border, which then fall into the margin. An explicit p may be a position.
+        if self.margin and self.soft and not training:
+            small = pad_symmetric(small, self.margin, _SIDE_MULTIPLE)
+        return (x, small, *self.extract_features(small))
+
+    def decode(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.apply_maps(encoding[0], self.compute_maps(encoding, p, training))
+
+    def compute_latent(self, encoding: Encoding, p: tf.Tensor) -> tf.Tensor:
+        return self.compute_maps(encoding, p).to_tensor()
+
+    def check_training_p(self, p: tf.Tensor) -> list[tf.Operation]:
+        if not self.soft or self.parameter_count == 1 or self.mixed_training:
+            return []
+        message = "In training, each row of a soft p may have only one nonzero value. Set mixed_training=True."
+        return [tf.debugging.Assert(tf.reduce_all(tf.math.count_nonzero(p, 1) <= 1), [message, p])]
+
+    def apply_maps(self, x: tf.Tensor, maps: Maps) -> tf.Tensor:
+        y = apply_maps(x, maps)
+        return to_grayscale(y) if self.grayscale else y
+
+    def compute_maps(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> Maps:
+        """The relighting for p, at the training scale. Soft parameters are predicted one by one and then composed."""
+        x, small, *features = encoding
+        if not self.soft:
+            return self.predict_maps(features, p)
+        if training and self.mixed_training:
+            return compose_maps(self._scale_effects(small, self.predict_effects(features), p))
+        if training:
+            active = tf.one_hot(tf.argmax(tf.cast(p, tf.float32), 1), self.parameter_count, dtype=x.dtype)
+            effects = [self.predict_maps(features, active)]
+            return self._scale_effects(small, effects, tf.reduce_max(p, 1, keepdims=True))[0]
+        effects = self._scale_effects(small, self.predict_effects(features), p)
+        maps = self.mixer(features[-1], effects, p)[0] if self.mixer else compose_maps(effects)
+        rows, columns = (slice(self.margin, self.margin + side) for side in self._compute_working_size(x))
+        return Maps(*(part[:, rows, columns] for part in maps))
+
+    def predict_effects(self, features: Sequence[tf.Tensor]) -> list[Maps]:
+        """Each soft parameter's maps when it alone is 1."""
+        batch_size, count = get_shape(features[0])[0], self.parameter_count
+        one_hots = (tf.one_hot(tf.fill([batch_size], axis), count, dtype=features[0].dtype) for axis in range(count))
+        return [self.predict_maps(features, p) for p in one_hots]
+
+    def _scale_effects(self, small: tf.Tensor, effects: Sequence[Maps], p: tf.Tensor) -> list[Maps]:
+        if not self.gamma_interpolation:
+            return scale_maps(effects, p)
+        return [scale_maps_by_gamma(small, effect, p[:, axis : axis + 1]) for axis, effect in enumerate(effects)]
+
+    def _compute_working_size(self, x: tf.Tensor) -> Sequence[Any]:
+        """The image's height and width at the training scale."""
+        if not self.soft or tuple(x.shape[1:3]) == (self.image_size,) * 2:  # A training crop keeps its static shape.
+            return self.image_size, self.image_size
+        sides = tf.cast(tf.shape(x)[1:3], tf.float32)
+        sides = tf.minimum(sides / tf.reduce_min(sides), LONGEST_SIDE) * self.image_size
+        return tf.unstack(tf.cast(tf.round(sides), tf.int32))

@@ -1,0 +1,1 @@
+"""The Keras models that train a generator, and their losses."""
