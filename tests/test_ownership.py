@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pargan_tf import ParganError
 from pargan_tf.data.scenes import write_scenes
+from pargan_tf.storage.ownership import replace_output
 from pargan_tf.utils.files import PARTIAL_PREFIX, atomic_path, remove_stale_partials, write_text
-from pargan_tf.utils.ownership import replace_output
 from tests.helpers import ROOT, save_image
 
 

@@ -1,5 +1,4 @@
 import errno
-import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,6 @@ import pargan_tf
 from pargan_tf.data.images import read_image
 from pargan_tf.jobs import batch, output_index
 from pargan_tf.jobs.outputs import compute_output_stems, find_inputs
-from pargan_tf.storage.output_records import hash_path
 from tests.fake_model import FakeModel, darken_image, list_names, read_files, run_fake, write_file  # noqa: F401
 from tests.helpers import make_photo, save_image, write_random_model
 
@@ -170,19 +168,6 @@ def test_a_full_disk_ends_the_job_with_one_line_and_loses_nothing(translate, mon
     monkeypatch.setattr(batch, "write_image", write_until_full)
     [line] = translate("night=0.5", 1).splitlines()
     assert "No space left" in line and read_files(OUT) == before and not list(OUT.glob(".partial-*"))
-
-
-def test_outputs_without_content_hashes_are_adopted_only_if_equal_to_the_result(translate):
-    translate("night=1")
-    shutil.rmtree(OUT / ".pargan-outputs")
-    entries = ([1, name, hash_path(Path("in", name).resolve()), "0" * 24] for name in ("a.png", "b.png"))
-    write_file(OUT / ".pargan-ledger/all.jsonl", "".join(f"\n{json.dumps(entry)}" for entry in entries))
-    edited = save_image(OUT / "a.png").read_bytes()
-    assert "1 written, 1 replaced, 1 kept" in translate("night=1", 1)
-    assert f"Kept {OUT / 'a.png'}" in translate("night=0.5 --format jpg", 1)
-    assert list_names(OUT) == ["a.jpg", "a.png", "b.jpg"] and (OUT / "a.png").read_bytes() == edited
-    translate("night=0.5 --overwrite")
-    assert_translated("a.png", 0.5)
 
 
 @pytest.mark.parametrize(

@@ -161,13 +161,13 @@ class _AugmentJob:
         lighting_inputs = (boxes, copy.lighting_seed) if copy.lighting_seed else ()
         selection_inputs = (ps, corners, CRITERION, *lighting_inputs) if boxes else (ps[0],)
         record = original_record._replace(
-            settings_hash=hash_values(self._translator.model_hash, *selection_inputs),
+            settings_digest=hash_values(self._translator.model_hash, *selection_inputs),
             copy_index=variant.copy_index,
             p=ps[0],
             draw_count=1,
         )
         current = self._index.records.get(variant.path.as_posix())
-        if boxes and current and current.settings_hash == record.settings_hash:
+        if boxes and current and current.settings_digest == record.settings_digest:
             return record._replace(p=current.p, draw_count=current.draw_count, invisible_boxes=current.invisible_boxes)
         return record
 
@@ -220,7 +220,7 @@ class _AugmentJob:
 
     def _remove_superseded(self, superseded: dict[str, OutputRecord]) -> None:
         index = self._index
-        kept = {name for name, record in superseded.items() if record.source and not index.is_removable(name)}
+        kept = {name for name, record in superseded.items() if record.source and index.get_state(name) == "edited"}
         kept_variants = {(superseded[name].origin, superseded[name].copy_index) for name in kept}
         self._write_manifest(superseded.keys() - kept)
         for name, record in superseded.items():
@@ -254,10 +254,10 @@ class _AugmentJob:
             index.write_file(name, record, "labels" if document.images else "other files", content)
             names = {plan.get_document_name(document, shard_index) for shard_index in range(options.shard_count)}
             planned_names |= names
-            if index.records[name].settings_hash == record.settings_hash:
+            if index.records[name].settings_digest == record.settings_digest:
                 current_names |= names
                 written_origins.add(origin)
-            elif document.images and index.records[name].content_hash:
+            elif document.images and index.records[name].content_digest:
                 index.report.add_error("labels", f"{index.directory / name} does not describe the current outputs.")
         for name, record in list(index.records.items()):
             if record.command == index.command and record.origin in written_origins and name not in planned_names:
@@ -329,7 +329,7 @@ class _AugmentJob:
             ]
             for name, record in copies
         ]
-        record = OutputRecord(self._index.command, _MANIFEST_ORIGIN, settings_hash=hash_values(columns, rows))
+        record = OutputRecord(self._index.command, _MANIFEST_ORIGIN, settings_digest=hash_values(columns, rows))
         if self._index.check_outdated(self._manifest_name, record, "other files"):
             with self._index.stage_file(self._manifest_name, record, "other files") as partial:
                 write_table(partial, ["source", "output", *columns], rows)

@@ -12,8 +12,8 @@ import pargan_tf
 from pargan_tf.cli.common import open_model_data, parse_checked_values
 from pargan_tf.cli.options import EvaluationData, Features, Overwrite, check_features
 from pargan_tf.errors import ParganError
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import enable_progress_lines, log_info
-from pargan_tf.utils.ownership import check_replaceable, replace_output
 
 if TYPE_CHECKING:
     from pargan_tf.config.parameters import Values

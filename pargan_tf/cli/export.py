@@ -8,7 +8,7 @@ from typer import Option
 import pargan_tf
 from pargan_tf.cli.options import ModelPath, Overwrite
 from pargan_tf.errors import ParganError, require_modules
-from pargan_tf.utils.ownership import check_replaceable
+from pargan_tf.storage.ownership import check_replaceable
 
 
 def export(

@@ -9,8 +9,8 @@ import pargan_tf
 from pargan_tf.cli.common import open_model_data
 from pargan_tf.cli.options import EvaluationData, ModelPath, Overwrite
 from pargan_tf.errors import ParganError
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import log_info
-from pargan_tf.utils.ownership import check_replaceable, replace_output
 
 
 def latent(

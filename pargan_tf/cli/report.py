@@ -8,7 +8,7 @@ from typer import Option
 import pargan_tf
 from pargan_tf.cli.common import open_model_data
 from pargan_tf.cli.options import EvaluationData, Features, ModelPath, Overwrite, Samples, check_features
-from pargan_tf.utils.ownership import check_replaceable, replace_output
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 
 
 def report(

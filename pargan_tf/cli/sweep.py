@@ -9,8 +9,8 @@ import pargan_tf
 from pargan_tf.cli.common import parse_checked_values, read_model_card
 from pargan_tf.cli.options import ModelPath, Overwrite
 from pargan_tf.errors import ParganError
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import log_info
-from pargan_tf.utils.ownership import check_replaceable, replace_output
 
 _IMAGE_SUFFIXES, _ANIMATION_SUFFIXES = (".png", ".jpg", ".jpeg"), (".gif", ".webp")
 

@@ -14,8 +14,8 @@ from pargan_tf.data.tables import write_table
 from pargan_tf.errors import ParganError
 from pargan_tf.media.color import to_linear, to_srgb
 from pargan_tf.media.image_io import UnreadableImageError, resize, write_image
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import log_info, track_progress
-from pargan_tf.utils.ownership import check_replaceable, replace_output
 from pargan_tf.utils.parallel import map_in_threads
 
 AXES = ("x", "y", "intensity")

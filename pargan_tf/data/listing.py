@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pargan_tf.media.image_io import is_image_file
-from pargan_tf.storage.output_records import INDEX_DIRECTORY, UNHASHED_INDEX_DIRECTORY, read_records
+from pargan_tf.storage.output_records import INDEX_DIRECTORY, read_records
 from pargan_tf.utils.console import log_info
 
 _MAX_PATHS_PER_DIRECTORY = 16  # Directories that link to each other have factorially many paths.
@@ -109,8 +109,9 @@ def scan_directory(
         if real_path in ancestors or visit_counts[real_path] > (_MAX_PATHS_PER_DIRECTORY if repeat_links else 1):
             directories.clear()
             continue
-        if skip_outputs and parent != str(root) and {INDEX_DIRECTORY, UNHASHED_INDEX_DIRECTORY} & set(directories):
-            output_paths.update(str(Path(parent, name)) for name in read_records(Path(parent)))
+        if skip_outputs and parent != str(root) and INDEX_DIRECTORY in directories:
+            records = read_records(Path(parent))
+            output_paths.update(str(Path(parent, name)) for name, record in records.items() if record.origin)
         directories[:] = sorted(name for name in directories if not is_system_file(name))
         has_image_directory |= any(map(is_image_directory, directories))
         mask_directories = _find_mask_directories(directories, names, has_image_directory)

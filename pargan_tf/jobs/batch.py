@@ -120,10 +120,7 @@ def log_other_outputs(index: OutputIndex, origins: Collection[str]) -> None:
     names = [
         name
         for name, record in index.records.items()
-        if record.command == index.command
-        and record.origin not in origins
-        and record.content_hash
-        and (index.directory / name).exists()
+        if record.command == index.command and record.origin not in origins and (index.directory / name).exists()
     ]
     if names:
         log_info(f"Kept {len(names)} outputs of other or absent inputs, such as {index.directory / names[0]}.")

@@ -1,7 +1,6 @@
 """Ownership of the files in an output directory: a command changes only what it wrote and nobody has edited."""
 
 import os
-import shutil
 import threading
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -9,16 +8,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from pargan_tf.errors import ParganError
 from pargan_tf.jobs.report import JobReport, Kind
-from pargan_tf.media.image_io import UnreadableImageError, open_image
 from pargan_tf.storage.output_records import (
     INDEX_DIRECTORY,
-    UNHASHED_INDEX_DIRECTORY,
     OutputRecord,
+    append_record,
     format_log_line,
     hash_file,
     read_records,
@@ -26,8 +23,7 @@ from pargan_tf.storage.output_records import (
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.files import atomic_path, remove_stale_partials
 
-FileState = Literal["missing", "foreign", "unchanged", "edited", "unhashed"]
-_ROUNDING_TOLERANCE = {"PNG": 1, "JPEG": 4}  # In 8-bit levels.
+FileState = Literal["missing", "foreign", "unchanged", "edited"]
 
 
 class PlannedOutput(NamedTuple):
@@ -131,8 +127,7 @@ class OutputIndex:
             is_own = record.command == self.command and (
                 record.origin == origin
                 or record.origin in origins
-                or not record.content_hash
-                or (source.is_file() and record.source_hash == hash_file(source))  # The input has moved.
+                or (source.is_file() and record.source_digest == hash_file(source))  # The input has moved.
             )
             if not is_own and not self.overwrite:
                 raise ParganError(
@@ -148,12 +143,12 @@ class OutputIndex:
             return "foreign"
         if path.is_symlink():
             return "edited"
-        if record.content_hash and hash_file(path) == record.content_hash:
+        if hash_file(path) == record.content_digest:
             return "unchanged"
         # A power failure can leave an empty file. Only an empty label file means something: no objects.
         if not path.stat().st_size and path.suffix.lower() != ".txt":
             return "missing"
-        return "edited" if record.content_hash else "unhashed"
+        return "edited"
 
     def check_outdated(self, name: str, record: OutputRecord, kind: Kind) -> bool:
         """Whether `name` must be written to match `record`. If not, it is reported as up to date or kept."""
@@ -162,9 +157,12 @@ class OutputIndex:
             self._report_edited(name, kind)
             return False
         current = self.records[name] if state == "unchanged" else None
-        if not current or (current.source_hash, current.settings_hash) != (record.source_hash, record.settings_hash):
+        if not current or (current.source_digest, current.settings_digest) != (
+            record.source_digest,
+            record.settings_digest,
+        ):
             return True
-        if (record := record._replace(content_hash=current.content_hash)) != current:
+        if (record := record._replace(content_digest=current.content_digest)) != current:
             self._set_record(name, record)
         self.report.add_file(kind, "already up to date")
         return False
@@ -185,13 +183,10 @@ class OutputIndex:
                 if state == "edited" and not self.overwrite:
                     self._report_edited(name, kind)
                     raise _OutputKeptError
-                if state == "unhashed" and not self.overwrite and not _has_equal_content(path, partial):
-                    self._report_unhashed(name, kind)
-                    raise _OutputKeptError
                 if name in self.records:
                     self.before_replacement(self.records[name])
-                record = record._replace(content_hash=hash_file(partial))
-                self._append_to_log(format_log_line(name, record, is_pending=True))
+                record = record._replace(content_digest=hash_file(partial))
+                self._append_record(name, record, is_pending=True)
             self._set_record(name, record)
             self.report.add_file(kind, "written")
             if state != "missing":
@@ -202,22 +197,15 @@ class OutputIndex:
             with self.stage_file(name, record, kind) as partial:
                 partial.write_bytes(content)
 
-    def is_removable(self, name: str) -> bool:
-        state = self.get_state(name)
-        return state in ("missing", "foreign", "unchanged") or (state == "unhashed" and self.overwrite)
-
     def remove_superseded(self, name: str, kind: Kind) -> None:
         """Remove an output whose replacement is complete under another name. An edited one stays, and is named."""
-        if self.is_removable(name):
-            if self.remove_file(name):
-                self.report.add_file(kind, "removed")
-        elif self.records[name].content_hash:
+        if self.get_state(name) == "edited":
             self.report.add_file(kind, "kept", f"Kept {self.directory / name}: it is outdated, but has been edited.")
-        else:
-            self._report_unhashed(name, kind)
+        elif self.remove_file(name):
+            self.report.add_file(kind, "removed")
 
     def remove_file(self, name: str) -> bool:
-        """Remove a file that `is_removable`, and return whether there was one."""
+        """Remove a file that has not been edited, and return whether there was one."""
         path = self.directory / name
         if exists := path.is_file():
             path.unlink()
@@ -228,30 +216,22 @@ class OutputIndex:
         message = f"Kept {self.directory / name}: it has been edited. --overwrite replaces it."
         self.report.add_file(kind, "kept", message)
 
-    def _report_unhashed(self, name: str, kind: Kind) -> None:
-        message = (
-            f"Kept {self.directory / name}: it is not this command's result, and the version that wrote it did not "
-            "record whether it has been edited since. --overwrite replaces it."
-        )
-        self.report.add_error(kind, message, "kept")
-
     def _set_record(self, name: str, record: OutputRecord | None) -> None:
-        self._append_to_log(format_log_line(name, record))
+        self._append_record(name, record)
         if record:
             self.records[name] = record
         else:
             self.records.pop(name, None)
 
-    def _append_to_log(self, line: str) -> None:
-        with self._log_lock, self._log.open("a", encoding="ascii") as log:
-            log.write(line)
+    def _append_record(self, name: str, record: OutputRecord | None, is_pending: bool = False) -> None:
+        with self._log_lock:
+            append_record(self._log, name, record, is_pending)
 
     def _compact_logs(self) -> None:
         """Replace all logs by one, whose times override any lines that a crash leaves. No job may be active."""
         logs = list(self._index_directory.glob("[!.]*.jsonl"))
         with atomic_path(self._log, durable=True) as partial, partial.open("w", encoding="ascii") as log:
             log.writelines(format_log_line(name, record) for name, record in self.records.items())
-        shutil.rmtree(self.directory / UNHASHED_INDEX_DIRECTORY, ignore_errors=True)
         for path in (*logs, *self._index_directory.glob("*.job")):
             with suppress(OSError):
                 path.unlink()
@@ -275,15 +255,3 @@ def _get_file_id(path: Path) -> tuple[int, int] | None:
 
 def _create_foreign_file_error(path: Path) -> ParganError:
     return ParganError(f"{path} exists and pargan did not write it. Move it, or choose another --out.")
-
-
-def _has_equal_content(old: Path, new: Path) -> bool:
-    """Whether two files have equal bytes, or are images with equal metadata that differ only by rounding."""
-    if hash_file(old) == hash_file(new):
-        return True
-    with suppress(UnreadableImageError), open_image(old) as old_image, open_image(new) as new_image:
-        headers = [(image.format, image.mode, image.size, image.info) for image in (old_image, new_image)]
-        if headers[0] == headers[1] and old_image.mode in ("RGB", "RGBA"):
-            difference = np.abs(np.asarray(old_image, np.int16) - np.asarray(new_image, np.int16))
-            return bool(difference.max() <= _ROUNDING_TOLERANCE.get(old_image.format or "", 0))
-    return False

@@ -15,8 +15,9 @@ from pargan_tf.serving.model_card import README, format_model_card
 from pargan_tf.serving.saved_model import track_variables, write_loadable_copy
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import IMAGE_INPUT, MAPS, OUTPUT, P_INPUT, format_metadata, get_export_file
+from pargan_tf.storage.output_records import read_records
+from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import log_info
-from pargan_tf.utils.ownership import CHECKSUM_DIRECTORY, check_replaceable, replace_output
 
 _COMMAND = "export"
 _MAPS_TENSOR = f"{MAPS}:0"
@@ -58,7 +59,7 @@ def export_file(
 def _choose_card_file(file: Path) -> Path:
     """The README if `file` has its directory to itself, so that the directory can be uploaded. Else `FILE.md`."""
     others = {path.name for path in file.parent.glob("[!.]*")} - {file.name}
-    if (file.parent / CHECKSUM_DIRECTORY / README).exists():
+    if README in read_records(file.parent):
         others.discard(README)
     return file.with_name(f"{file.name}.md" if others else README)
 

@@ -1,33 +1,32 @@
 """The on-disk format of an output directory's index: which files a command wrote, from what, with which content.
 
 Each process appends JSON lines `[time_ns, name, record or null, is_pending]` to its own log. A pending line precedes
-the move of a complete file to `name`, and counts only if the file there has the recorded hash.
+the move of a complete file to `name`, and counts only if the file there has the recorded digest.
 """
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pargan_tf.utils.files import compute_file_digest
 
 INDEX_DIRECTORY = ".pargan-outputs"
-UNHASHED_INDEX_DIRECTORY = ".pargan-ledger"  # Written by version 0.1, without content hashes.
 
 
 class OutputRecord(NamedTuple):
     """What is known about one output file.
 
     Args:
-        command: "translate" or "augment".
-        origin: `hash_path` of the input.
-        source_hash: The hash of the input's content.
-        settings_hash: The hash of everything else that determines the content.
-        content_hash: The hash of the output as written. Empty if version 0.1 wrote it.
+        command: The name of the `pargan` command.
+        origin: `hash_path` of the input. Empty for the output of `replace_output`.
+        source_digest: The digest of the input's content.
+        settings_digest: The digest of everything else that determines the content.
+        content_digest: The digest of the output as written.
         label_origin: For an image's label file, `hash_path` of the input label. For a file that lists
             images, that of the data set.
         source: For an image from `augment`, the input's path in the data set.
@@ -39,9 +38,9 @@ class OutputRecord(NamedTuple):
 
     command: str
     origin: str
-    source_hash: str = ""
-    settings_hash: str = ""
-    content_hash: str = ""
+    source_digest: str = ""
+    settings_digest: str = ""
+    content_digest: str = ""
     label_origin: str = ""
     source: str = ""
     copy_index: int | None = None
@@ -56,7 +55,11 @@ def hash_path(path: Path) -> str:
 
 
 def hash_file(path: Path) -> str:
-    return compute_file_digest(path)[:32]
+    """The digest of a file's bytes, or of a directory's names and contents."""
+    if not path.is_dir():
+        return compute_file_digest(path)[:32]
+    children = sorted(child for child in path.iterdir() if child.name != ".DS_Store")  # Finder writes it on viewing.
+    return hash_values(*((child.name, "link" if child.is_symlink() else hash_file(child)) for child in children))
 
 
 def hash_bytes(content: bytes) -> str:
@@ -72,14 +75,18 @@ def format_log_line(name: str, record: OutputRecord | None, is_pending: bool = F
     return "\n" + json.dumps([time.time_ns(), name, record, is_pending])
 
 
+def append_record(log: Path, name: str, record: OutputRecord | None, is_pending: bool = False) -> None:
+    log.parent.mkdir(exist_ok=True)
+    with log.open("a", encoding="ascii") as file:
+        file.write(format_log_line(name, record, is_pending))
+
+
 def read_records(output_directory: Path) -> dict[str, OutputRecord]:
     """The current record of each output, by its POSIX path in `output_directory`."""
-    records = {}
-    for log, (_, name, origin, _) in _read_logs(output_directory / UNHASHED_INDEX_DIRECTORY):
-        if os.path.lexists(output_directory / name):
-            records[name] = OutputRecord("augment" if log.startswith("augment") else "translate", origin)
+    records: dict[str, OutputRecord] = {}
     pending = {}
-    for _, (_, name, fields, is_pending) in _read_logs(output_directory / INDEX_DIRECTORY):
+    logs = sorted((output_directory / INDEX_DIRECTORY).glob("[!.]*.jsonl"))
+    for _, name, fields, is_pending in sorted((entry for log in logs for entry in _read_log(log)), key=itemgetter(0)):
         with suppress(TypeError):
             if is_pending:
                 pending[name] = OutputRecord(*fields)
@@ -89,15 +96,9 @@ def read_records(output_directory: Path) -> dict[str, OutputRecord]:
             records[name] = OutputRecord(*fields)  # A removal has no fields.
     for name, record in pending.items():
         with suppress(OSError):
-            if hash_file(output_directory / name) == record.content_hash:
+            if hash_file(output_directory / name) == record.content_digest:
                 records[name] = record
     return records
-
-
-def _read_logs(directory: Path) -> list[tuple[str, list[Any]]]:
-    """The entries of all logs in time order, each with its log's name."""
-    entries = [(log.name, entry) for log in sorted(directory.glob("[!.]*.jsonl")) for entry in _read_log(log)]
-    return sorted(entries, key=lambda item: item[1][0])
 
 
 def _read_log(log: Path) -> Iterator[list[Any]]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from pargan_tf.errors import ParganError
 
 PARTIAL_PREFIX = ".partial-"
-_PARTIAL_NAME = re.compile(r"\.partial-(?:(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-)?[0-9a-f]{12}(\.[^.]*)?")
+_PARTIAL_NAME = re.compile(r"\.partial-(?P<host>[0-9a-f]{8})-(?P<pid>\d{1,9})-[0-9a-f]{12}(\.[^.]*)?")
 _STALE_SECONDS = 24 * 3600
 
 
@@ -87,8 +87,6 @@ def _is_stale_partial(path: Path) -> bool:
     match = _PARTIAL_NAME.fullmatch(path.name)
     if not match:
         return False
-    if not match["pid"]:
-        return True
     if match["host"] != _get_host_id() or os.name != "posix":  # The writer cannot be queried.
         return time.time() - path.lstat().st_mtime > _STALE_SECONDS
     try:
