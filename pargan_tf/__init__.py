@@ -3,7 +3,7 @@
     model = pargan_tf.load("runs/day2night")
     dusk = model.translate(image, {"night": 0.5})
 
-TensorFlow is imported only when a model is trained, or loaded from anything but ONNX.
+TensorFlow is imported only when a model is trained, or loaded from a run directory or a SavedModel.
 """
 
 from __future__ import annotations
@@ -22,16 +22,23 @@ __version__ = "0.1.0"
 
 
 def load(path: str | Path) -> Translator | Any:  # A union with `OnnxTranslator` would hide `.generator` from editors.
-    """Open a trained model. An ONNX export gives a `runtime.OnnxTranslator`, and does not import TensorFlow.
+    """Open a model. An ONNX export gives a `runtime.OnnxTranslator`, and does not import TensorFlow.
 
     Args:
         path: A run directory, an export, a base directory of exports, of which the newest is opened, an .onnx file,
-            or any of those on the Hugging Face Hub, as `hf://OWNER/NAME[@REVISION][/PATH]`.
+            or any of those on the Hugging Face Hub, as `hf://OWNER/NAME[@REVISION][/PATH]`. `builtin:night` is a
+            procedural tone curve, which needs no files and no TensorFlow.
 
     Example:
         dusk = pargan_tf.load("runs/day2night").translate(image, {"night": 0.5})
     """
+    from pargan_tf.storage.builtin import is_builtin
     from pargan_tf.storage.exports import locate_model
+
+    if is_builtin(path):
+        from pargan_tf.inference.procedural import ProceduralNight
+
+        return ProceduralNight()
 
     location = locate_model(path)
     if not location.is_dir():
