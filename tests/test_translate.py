@@ -159,7 +159,7 @@ def test_a_kill_around_the_move_leaves_a_file_that_is_still_owned(translate, has
 
 
 def test_a_full_disk_ends_the_job_with_one_line_and_loses_nothing(translate, monkeypatch):
-    def write_until_full(path, pixels):
+    def write_until_full(path, pixels, exif):
         path.write_bytes(b"incomplete")
         raise OSError(errno.ENOSPC, "No space left on device")
 

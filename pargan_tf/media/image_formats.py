@@ -2,6 +2,8 @@
 
 import io
 import struct
+from collections.abc import Iterator
+from itertools import dropwhile, takewhile
 from typing import Any
 
 import imagecodecs
@@ -78,15 +80,26 @@ def _read_bytes(image: Any, size: int = -1) -> bytes:
     return image.fp.read(size)
 
 
+def _iter_png_chunks(image: Any) -> Iterator[tuple[bytes, int]]:
+    """Each chunk's name and length, with the file positioned at its content."""
+    image.fp.seek(8)
+    stream, name = PngImagePlugin.ChunkStream(image.fp), b""
+    while name != b"IEND":
+        name, position, length = stream.read()
+        yield name, length
+        image.fp.seek(position + length + 4)
+
+
 def _read_png_chunk(image: Any, name: bytes) -> bytes:
     """The content of a chunk that precedes the pixel data, or no bytes."""
-    image.fp.seek(8)
-    stream = PngImagePlugin.ChunkStream(image.fp)
-    while True:
-        chunk_name, position, length = stream.read()
-        if chunk_name in (name, b"IDAT"):
-            return image.fp.read(length) if chunk_name == name else b""
-        image.fp.seek(position + length + 4)
+    chunks = takewhile(lambda chunk: chunk[0] != b"IDAT", _iter_png_chunks(image))
+    return next((image.fp.read(length) for chunk_name, length in chunks if chunk_name == name), b"")
+
+
+def has_trailing_png_metadata(image: Image.Image) -> bool:
+    """Whether EXIF or text follows the pixel data of an unloaded PNG."""
+    names = dropwhile(lambda name: name != b"IDAT", (name for name, _ in _iter_png_chunks(image)))
+    return any(name in (b"eXIf", b"tEXt", b"zTXt", b"iTXt") for name in names)
 
 
 def _split_alpha(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

@@ -119,11 +119,17 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def write_image(path: Path, pixels: np.ndarray) -> None:
-    """Atomically write uint8 `[H, W]`, `[H, W, 3]` or `[H, W, 4]` in the format that the suffix of `path` names."""
+def write_image(path: Path, pixels: np.ndarray, exif: bytes = b"") -> None:
+    """Write an image atomically.
+
+    Args:
+        path: The destination. Its suffix selects the format.
+        pixels: uint8 `[H, W]`, `[H, W, 3]` or `[H, W, 4]`.
+        exif: The result of `metadata.read_kept_exif`.
+    """
     if pixels.shape[2:] == (4,) and path.suffix.lower() in _SUFFIXES_BY_DECODER["JPEG"]:
         if pixels[..., 3].min() < 255:
             raise ParganError(f"{path.name} has transparency, which JPEG cannot store. Use --format png.")
         pixels = pixels[..., :3]
     with atomic_path(path) as partial_path:
-        Image.fromarray(pixels).save(partial_path, quality=JPEG_QUALITY, compress_level=1)
+        Image.fromarray(pixels).save(partial_path, quality=JPEG_QUALITY, compress_level=1, exif=exif)
