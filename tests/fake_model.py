@@ -20,6 +20,7 @@ class FakeModel:
     parameters = Parameters.for_targets(["night"])
     capabilities = SimpleNamespace(max_pixels=10**6)
     config = SimpleNamespace(input_range=None)
+    style, has_style = None, False
 
     def __init__(self, before_result=lambda: None):
         self.before_result = before_result

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pargan_tf.errors import ParganError, suggest_name
 
@@ -44,15 +43,14 @@ class Parameter:
         return min(self.minimum + fraction * (self.maximum - self.minimum), self.maximum)
 
     def check(self, value: float) -> float:
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+        if (array := convert_to_array(self.name, value)).ndim or array.dtype.kind not in "biuf":
             raise ParganError(f"{self.name} must be a number, not {value!r:.40}.")
         if not self.minimum <= value <= self.maximum:
             raise ParganError(f"{self.name}={value:g} is outside its range, {self.minimum:g} to {self.maximum:g}.")
         return float(value)
 
-    def check_map(self, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    def check_map(self, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Per-pixel values as float64, for an image whose (H, W) is `shape`."""
-        array = np.asarray(values)
         if array.shape != shape or array.dtype.kind not in "biuf":
             found = f"{array.dtype} {list(array.shape)}"
             raise ParganError(f"{self.name} must be a number or a float array {list(shape)}, not {found}.")
@@ -98,6 +96,8 @@ class Parameters(Sequence[Parameter]):
         return [parameter.name for parameter in self]
 
     def get_parameter(self, name: str) -> Parameter:
+        if not isinstance(name, str):
+            raise ParganError(f"A parameter's name is a string, such as '{self[0].name}', not {name!r:.40}.")
         for parameter in self:
             if parameter.name.casefold() == name.casefold():
                 return parameter
@@ -123,8 +123,20 @@ class Parameters(Sequence[Parameter]):
         return self.scale(np.array(list(self.complete(values).values()))).astype(np.float32)
 
 
-def parse_ranges(text: str) -> dict[str, tuple[float, float]]:
-    """Read `night=0.3:1,winter=1`. A single value is a range with equal ends."""
+def convert_to_array(name: str, value: object) -> np.ndarray:
+    """The value of the parameter `name` as an array, which has no dimensions if it is a number."""
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise ParganError(f"{name} must be a number or an array [H, W], but its rows differ in length.") from None
+    except (TypeError, RuntimeError) as error:  # A tensor that is symbolic, on a GPU, or tracked for gradients.
+        raise ParganError(f"{name} must be a number or a NumPy array: {error}") from None
+
+
+def parse_ranges(
+    text: str, option: str = "--p", example: str = "night=0.5,winter=1 or night=0:1"
+) -> dict[str, tuple[float, float]]:
+    """Read `night=0.3:1,winter=1`. A single value is a range with equal ends. The other arguments are for errors."""
     ranges: dict[str, tuple[float, float]] = {}
     for item in filter(str.strip, text.split(",")):
         name, _, value = (part.strip() for part in item.rpartition("="))
@@ -133,9 +145,9 @@ def parse_ranges(text: str) -> dict[str, tuple[float, float]]:
         except ValueError:
             ends = []
         if not name or len(ends) not in (1, 2) or not all(map(math.isfinite, ends)):
-            raise ParganError(f"Cannot read '{item.strip()}' in --p. Write it like night=0.5,winter=1 or night=0:1.")
+            raise ParganError(f"Cannot read '{item.strip()}' in {option}. Write it like {example}.")
         if name.casefold() in map(str.casefold, ranges):
-            raise ParganError(f"--p gives '{name}' twice.")
+            raise ParganError(f"{option} gives '{name}' twice.")
         ranges[name] = (ends[0], ends[-1])
     return ranges
 

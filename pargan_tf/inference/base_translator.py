@@ -5,12 +5,12 @@ from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, Self, cast, overload
 
 import numpy as np
 from PIL import Image
 
-from pargan_tf.config.parameters import PixelValues, Values
+from pargan_tf.config.parameters import PixelValues, Values, convert_to_array
 from pargan_tf.data.images import read_image
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.parameter_maps import render_per_pixel
@@ -19,6 +19,7 @@ from pargan_tf.storage.exports import Capabilities
 from pargan_tf.storage.runs import ModelCard
 
 ImageLike = np.ndarray | Image.Image | str | PathLike
+StyleLike = ImageLike | int | None  # A photo, a seed, or None for the mean style.
 MAX_SWEEP_CELLS = 10_000
 MAX_SWEEP_PIXELS = 2_000_000_000
 
@@ -30,7 +31,10 @@ class BaseTranslator:
         parameters: The sequence of `Parameter`s.
         config: The settings that the model was trained with.
         capabilities: The size limit and other properties of the generator.
+        style: The style code that `with_style` selected, float32 `[len(parameters), 4]`, or None for the mean style.
     """
+
+    style: np.ndarray | None = None
 
     def __init__(self, card: ModelCard, capabilities: Capabilities) -> None:
         self.card, self.config, self.parameters = card, card.config, card.parameters
@@ -52,14 +56,39 @@ class BaseTranslator:
         """A digest that changes with the weights."""
         raise NotImplementedError
 
-    @overload
-    def translate(self, image: np.ndarray | str | PathLike, p: PixelValues | None = None) -> np.ndarray: ...
-    @overload
-    def translate(self, image: Image.Image, p: PixelValues | None = None) -> Image.Image: ...
-    @overload
-    def translate(self, image: Any, p: PixelValues | Sequence[PixelValues] | None = None) -> Any: ...
+    @property
+    def has_style(self) -> bool:
+        """Whether the generator takes a style code."""
+        return getattr(self.card, "style", None) is not None
 
-    def translate(self, image: Any, p: PixelValues | Sequence[PixelValues] | None = None) -> Any:
+    def with_style(self, style: StyleLike) -> Self:
+        """This model with another style. The two share their weights and compiled functions, so the call is cheap.
+
+        Args:
+            style: A photo, in any form that `translate` takes, whose brightness and colors the outputs follow; or a
+                seed, which draws one of the target photos' styles; or None for the mean style.
+
+        Example:
+            night = model.with_style("blue_hour.jpg").translate(image, {"night": 1})
+        """
+        view = object.__new__(type(self))  # `copy.copy` would use `__reduce__`, which may build the network again.
+        vars(view).update(vars(self), style=compute_style_code(self.card, style))
+        return view
+
+    @overload
+    def translate(
+        self, image: np.ndarray | str | PathLike, p: PixelValues | None = None, style: StyleLike = None
+    ) -> np.ndarray: ...
+    @overload
+    def translate(self, image: Image.Image, p: PixelValues | None = None, style: StyleLike = None) -> Image.Image: ...
+    @overload
+    def translate(
+        self, image: Any, p: PixelValues | Sequence[PixelValues] | None = None, style: StyleLike = None
+    ) -> Any: ...
+
+    def translate(
+        self, image: Any, p: PixelValues | Sequence[PixelValues] | None = None, style: StyleLike = None
+    ) -> Any:
         """Apply p to an image or a batch.
 
         Args:
@@ -67,6 +96,7 @@ class BaseTranslator:
                 their EXIF rotation and profile applied. A batch is a list of those, or an array `[B, H, W, 1|3|4]`.
             p: Values by parameter name, in the parameters' own units. Omitted ones take their defaults. A value is a
                 number, or an array `[H, W]` with one for each pixel. A batch may have a list with a p for each image.
+            style: A photo or a seed, as for `with_style`. It applies to the whole batch.
 
         Returns:
             An image or a batch of the same kind and size, in RGB, with the input's alpha. A path gives an array.
@@ -74,6 +104,8 @@ class BaseTranslator:
         Example:
             dusk, night = model.translate(["a.jpg", "b.heic"], [{"night": 0.5}, {"night": 1}])
         """
+        if style is not None:
+            return self.with_style(style).translate(image, p)
         p = {} if p is None else p
         if not isinstance(image, list | tuple) and getattr(image, "ndim", None) != 4:
             return self.sweep(image, [cast(PixelValues, p)])[0]
@@ -104,7 +136,7 @@ class BaseTranslator:
         """The numbers in p, with defaults, and its maps, all checked, for an image whose (H, W) is `shape`."""
         if not isinstance(p, Mapping):
             raise ParganError(f"p must be a dict such as {{'{self.parameters[0].name}': 0.5}}, not {p!r:.40}.")
-        arrays = {name: value for name, value in p.items() if np.ndim(value) or isinstance(value, Image.Image)}
+        arrays = {name: array for name, value in p.items() if (array := convert_to_array(name, value)).ndim}
         if arrays:
             self.check_map_support()
         maps = {}
@@ -124,6 +156,21 @@ class BaseTranslator:
             raise ParganError(f"{width}×{height} is over this model's limit of {limit}.")
 
 
+def compute_style_code(card: ModelCard, style: StyleLike) -> np.ndarray | None:
+    """The code of a photo or a seed in the card's style space, or None for the mean style."""
+    if style is None:
+        return None
+    if (space := getattr(card, "style", None)) is None:
+        raise ParganError(
+            "This model has no style code, so it takes no style photo or seed. Train a new one with the quality preset."
+        )
+    if isinstance(style, int | np.integer) and not isinstance(style, bool) and style >= 0:
+        return space.draw(int(style))
+    if np.isscalar(style) and not isinstance(style, str):
+        raise ParganError(f"style must be a photo or an integer seed of at least 0, not {style!r:.40}.")
+    return space.measure(_as_pixels(cast(ImageLike, style), card.config.input_range)[..., :3])
+
+
 def check_sweep_size(cells: int, pixels: np.ndarray) -> None:
     if cells > MAX_SWEEP_CELLS or cells * pixels.shape[0] * pixels.shape[1] > MAX_SWEEP_PIXELS:
         raise ParganError(f"A sweep is limited to {MAX_SWEEP_CELLS} cells and {MAX_SWEEP_PIXELS // 10**6} megapixels.")
@@ -134,7 +181,10 @@ def _as_pixels(image: ImageLike, input_range: tuple[float, float] | None) -> np.
         return read_image(Path(image).expanduser(), input_range)
     if isinstance(image, Image.Image):
         return to_pixels(image, input_range)
-    pixels = np.asarray(image)
+    try:
+        pixels = np.asarray(image)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ParganError(f"Give a path, a PIL image or a uint8 array [H, W, 3]: {error}") from None
     if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or pixels.ndim < 2 or not pixels.size:
         found = f"{pixels.dtype} {list(pixels.shape)}"
         raise ParganError(f"Give a path, a PIL image or a uint8 array [H, W, 3], not {found}.")

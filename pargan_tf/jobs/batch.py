@@ -18,6 +18,7 @@ from pargan_tf.jobs.output_index import OutputIndex, PlannedOutput
 from pargan_tf.jobs.outputs import compute_output_stems, is_video_file
 from pargan_tf.jobs.report import JobReport
 from pargan_tf.media.image_io import open_image, write_image
+from pargan_tf.media.metadata import read_kept_exif
 from pargan_tf.storage.output_records import OutputRecord, hash_bytes, hash_file, hash_path, hash_values
 from pargan_tf.utils.console import log_info, track_progress
 from pargan_tf.utils.parallel import WeightedSemaphore, map_in_threads
@@ -75,7 +76,7 @@ def translate_files(
             with translator.translate_image(source, [start]) as results:
                 pixels = next(results)
                 with index.stage_file(name, record, "images") as partial:
-                    write_image(partial, pixels)
+                    write_image(partial, pixels, read_kept_exif(source))
 
     origins = {output.origin for output in outputs.values()}
     with index.open_job(lambda: index.check_conflicts(outputs.values(), inputs, origins)):
@@ -133,6 +134,8 @@ class FileTranslator:
         self._model, self._scale_maps = model, scale_maps or {}
         self._semaphore = WeightedSemaphore(model.capabilities.max_pixels // 8)
         self.model_hash = hash_values(model.compute_fingerprint(), model.config.input_range, model.parameters)
+        if model.style is not None:
+            self.model_hash = hash_values(self.model_hash, hash_bytes(model.style.tobytes()))
         for name, scales in sorted(self._scale_maps.items()):
             model.check_map_support()
             self.model_hash = hash_values(self.model_hash, name, scales.shape, hash_bytes(scales.tobytes()))
