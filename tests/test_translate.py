@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -152,7 +153,8 @@ def test_a_kill_around_the_move_leaves_a_file_that_is_still_owned(translate, has
     (OUT / "b.png").unlink()
     if not has_moved:
         write_file(OUT / "a.png", old_content)
-    partial = write_file(OUT / ".partial-0123456789ab.png", b"incomplete")
+    partial = write_file(OUT / ".partial-00000000-1-0123456789ab.png", b"incomplete")
+    os.utime(partial, (0, 0))
     assert ("already up to date" if has_moved else "1 replaced") in translate("night=0.5")
     assert_translated("a.png", 0.5)
     assert not partial.exists()

@@ -69,13 +69,13 @@ class Annotation:
         """None if `file` is in another format. Raises ParganError if it is in this format and malformed."""
         raise NotImplementedError
 
-    def check_orientation(self, image: Path, read_upright_size: tuple[int, int]) -> None:
+    def check_orientation(self, image: Path, upright_size: tuple[int, int]) -> None:
         """Labels drawn on a photo before its EXIF rotation would be wrong on the upright copy."""
         try:
             width, height = (float(side) for side in self.get_size(image))
         except (TypeError, ValueError, OverflowError):
             return
-        if width != height and (height, width) == read_upright_size:
+        if width != height and (height, width) == upright_size:
             size = f"{width:g}×{height:g}"
             raise ParganError(f"{self.path} describes {image} turned on its side ({size}), but copies are upright.")
 
@@ -126,7 +126,7 @@ class Document(Annotation):
         is_sharded: Whether each shard writes a file of its own.
         copy_suffix: The suffix that this format's loaders assume for images, if they assume one.
         masks: Mask files that it names.
-        doubtful_images: The images that it names without a directory, and that lie in another split's directory.
+        ambiguous_images: The images that it names without a directory, and that lie in another split's directory.
     """
 
     is_sharded = False
@@ -136,7 +136,7 @@ class Document(Annotation):
         self.split: Split | None = get_file_split(file.relative)
         self.copy_suffix: str | None = None
         self.masks: list[Sidecar] = []
-        self.doubtful_images: set[Path] = set()
+        self.ambiguous_images: set[Path] = set()
 
     def render(self, variants: Variants, variant_limit: int) -> bytes:
         """The content for the output directory.
@@ -161,7 +161,7 @@ class Document(Annotation):
         self.images = list(dict.fromkeys(reference.image for reference in references.values()))
         unqualified = {image for image, base in references.values() if self.split and base == image.parent}
         splits = {directory: get_directory_split(directory) for directory in {image.parent for image in unqualified}}
-        self.doubtful_images = {image for image in unqualified if splits[image.parent] not in (None, self.split)}
+        self.ambiguous_images = {image for image in unqualified if splits[image.parent] not in (None, self.split)}
         return references
 
 

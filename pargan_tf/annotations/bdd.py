@@ -90,8 +90,8 @@ def _iter_frame_extents(frame: dict[str, Any]) -> Iterator[Extent]:
 def _get_category(label: dict[str, Any]) -> Any:
     """A traffic light's class is followed by its colour, so that the copied attribute stays true."""
     attributes = label.get("attributes")
-    colour = str(attributes.get("trafficLightColor") or "") if isinstance(attributes, dict) else ""
-    state = {"r": "red", "y": "yellow", "g": "green", "n": "off"}.get(colour[:1].lower())  # `NA` or `none`.
+    color = str(attributes.get("trafficLightColor") or "") if isinstance(attributes, dict) else ""
+    state = {"r": "red", "y": "yellow", "g": "green", "n": "off"}.get(color[:1].lower())  # `NA` or `none`.
     return f"{label.get('category')} {state}" if state else label.get("category")
 
 

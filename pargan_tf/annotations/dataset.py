@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from pargan_tf.annotations.base import Annotation, Document, LabelFile, Reader, Sidecar
 from pargan_tf.annotations.bdd import BddDocument, BddFrameFile
+from pargan_tf.annotations.boxes import Box
 from pargan_tf.annotations.coco import CocoDocument
 from pargan_tf.annotations.labelme import LabelMeFile
 from pargan_tf.annotations.masks import CityscapesPolygons, Mask
@@ -19,6 +21,7 @@ from pargan_tf.annotations.voc import VocFile, VocImageSet
 from pargan_tf.annotations.yolo import ClassNameFinder, YoloConfig, YoloFile, YoloImageList
 from pargan_tf.data.listing import DirectoryListing, is_image_directory, is_label_directory, scan_directory
 from pargan_tf.errors import ParganError
+from pargan_tf.media.image_io import read_upright_size
 
 _READERS: tuple[Reader, ...] = (
     Mask.read,
@@ -34,6 +37,11 @@ _READERS: tuple[Reader, ...] = (
     YoloConfig.read,
     read_unknown_file,
 )
+
+
+class ImageLabels(NamedTuple):
+    boxes: list[Box]
+    masks: list[Path]
 
 
 class LabelledDataset:
@@ -93,8 +101,29 @@ class LabelledDataset:
         for sidecar in chain.from_iterable(self.sidecars.values()):
             if isinstance(sidecar, YoloFile):
                 sidecar.has_keypoints, sidecar.class_names = has_keypoints, finder.find_names(sidecar.path)
+        self._box_sources: dict[Path, list[Annotation]] = defaultdict(list, {k: [*v] for k, v in self.sidecars.items()})
+        for document in self.documents:
+            for image in document.sizes:
+                self._box_sources[image].append(document)
+        self.has_labels = bool(self._box_sources)
         self._declared_splits = self._collect_splits()
         self._get_directory_split = cache(get_directory_split)
+
+    def iter_files(self) -> Iterator[Path]:
+        yield from (self.root / image for image in self.images)
+        yield from (label.path for label in chain(self.documents, *self.sidecars.values()))
+
+    def read_labels(self, image: Path, has_copies: bool = True) -> ImageLabels:
+        """The objects of an image that `has_copies`. Raises ParganError if its labels would be wrong for an output."""
+        if image in self.invalid_labels:
+            raise ParganError(self.invalid_labels[image])
+        boxes: dict[tuple, Box] = {}  # By corners, because several formats can describe one object.
+        if labels := self._box_sources.get(image, []) if has_copies else []:
+            size = read_upright_size(self.root / image)
+            for label in labels:
+                label.check_orientation(image, size)
+                boxes |= {box[:4]: box for box in label.read_boxes(image, size) if box.category or box[:4] not in boxes}
+        return ImageLabels(sorted(boxes.values()), [label.path for label in labels if isinstance(label, Mask)])
 
     def is_held_out(self, image: Path) -> bool:
         """Whether `image` is in a validation or test split. What label files say overrides directory names."""
@@ -122,20 +151,20 @@ class LabelledDataset:
         self.documents.append(document)
 
     def _reject_documents_of_other_splits(self) -> None:
-        """When `val/` is missing, its labels must not go to the namesakes in `train/`, which have their own."""
+        """When `val/` is missing, its labels must not go to labelled images of the same name in `train/`."""
         documents = [document for document in self.documents if isinstance(document, CocoDocument | BddDocument)]
         labelled = {
             image
             for document in documents
             for image in document.images
-            if document.split and image not in document.doubtful_images
+            if document.split and image not in document.ambiguous_images
         }
         for document in documents:
-            if namesakes := document.doubtful_images & labelled:
+            if conflicts := document.ambiguous_images & labelled:
                 self.documents.remove(document)
                 self.problems.append(
                     f"{document.path}: no directory holds the {document.split} split, "
-                    f"and {min(namesakes)} has labels in another split."
+                    f"and {min(conflicts)} has labels in another split."
                 )
 
     def _add_file(self, file: LabelFile, is_external: bool = False) -> None:

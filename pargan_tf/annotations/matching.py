@@ -103,7 +103,7 @@ class ImageIndex:
         """For each image path written in a label file, its image, or else the reason that there is none.
 
         Args:
-            label: The label file, relative to the root. Its directory and name decide between namesakes.
+            label: The label file, relative to the root. Its directory and name decide between images of one name.
             names: The paths as written: relative to any directory, or absolute on any machine.
             by_stem: The paths have no suffix.
         """

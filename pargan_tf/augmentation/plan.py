@@ -60,7 +60,7 @@ class AugmentPlan:
 
     Attributes:
         images: The images of this shard.
-        absent_images: The images that have outputs from an earlier run, but are gone.
+        origins: The origin in the output index of each image, in any shard or absent.
     """
 
     def __init__(self, directory: Path, output_directory: Path, options: AugmentOptions) -> None:
@@ -71,12 +71,13 @@ class AugmentPlan:
         if sys.getfilesystemencoding() != "utf-8" and not all(str(path).isascii() for path in listing.photos):
             raise ParganError(f"{directory} has file names that are not ASCII. Set PYTHONUTF8=1 or use a UTF-8 locale.")
         recorded = {record.source: record.origin for record in read_records(output_directory).values() if record.source}
-        self.absent_images = [
+        absent_images = [
             Path(source)
             for source, origin in sorted(recorded.items())
             if origin == hash_path(root / source) and not os.path.lexists(root / source)
         ]
-        self.dataset = dataset = LabelledDataset(directory, listing, options.coco_file, self.absent_images)
+        self.dataset = dataset = LabelledDataset(directory, listing, options.coco_file, absent_images)
+        self.origins = {image: hash_path(root / image) for image in (*dataset.images, *absent_images)}
         self.images = list(filter(self.is_in_shard, dataset.images))
         if not any(map(self.has_copies, dataset.images)):
             if get_root_split(root) not in ("val", "test"):
@@ -106,11 +107,19 @@ class AugmentPlan:
     def has_original(self, image: Path) -> bool:
         return self.options.include_originals or (not self.options.all_splits and self.dataset.is_held_out(image))
 
+    def list_copy_indices(self, image: Path) -> list[int | None]:
+        """None stands for the original."""
+        return [*[None] * self.has_original(image), *range(self.options.copies * self.has_copies(image))]
+
     def list_variants(self, image: Path) -> list[Variant]:
         suffix = f".{self.options.image_format}" if self.options.image_format else self._suffixes.get(image, ".png")
-        copy_indices = range(self.options.copies if self.has_copies(image) else 0)
-        copies = [Variant(Path(format_copy_stem(self._stems[image], index) + suffix), index) for index in copy_indices]
-        return [Variant(Path(to_unicode(str(image))), None), *copies] if self.has_original(image) else copies
+        return [
+            Variant(
+                Path(to_unicode(str(image)) if index is None else format_copy_stem(self._stems[image], index) + suffix),
+                index,
+            )
+            for index in self.list_copy_indices(image)
+        ]
 
     def list_outputs(self, image: Path) -> list[tuple[Variant, dict[str, Sidecar]]]:
         """Each variant of `image`, with its label files by output name."""
@@ -154,7 +163,7 @@ class AugmentPlan:
             return PlannedOutput(name, source, origin)
 
         for image in self.images:
-            origin = hash_path(source := self.dataset.root / image)
+            source, origin = self.dataset.root / image, self.origins[image]
             for variant, labels in self.list_outputs(image):
                 yield plan_output(variant.path.as_posix(), source, origin)
                 for name, sidecar in labels.items():

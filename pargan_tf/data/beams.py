@@ -50,34 +50,37 @@ def render_beam(pixels: np.ndarray, x: float, y: float, intensity: float) -> np.
     return to_srgb(to_linear(pixels) * irradiance[..., None].astype(np.float32))
 
 
-def write_beams(photos: Path, out: Path, size: int, seed: int, overwrite: bool = False) -> None:
+def write_beams(photos: Path, output_directory: Path, size: int, seed: int, overwrite: bool = False) -> None:
     """Render an explicit data set. Half of the photos become sources and the other half lit targets.
 
     Args:
         photos: A directory of at least 4 images.
-        out: The output directory. It receives `source/`, `target/`, `truth/` and `parameters.csv`.
+        output_directory: Receives `source/`, `target/`, `truth/` and `parameters.csv`.
         size: The side of the square outputs, in pixels.
         seed: Seeds the split and the lights.
         overwrite: Replace those four outputs even if they were changed or written by something else.
     """
-    output_directory = out.resolve()
-    if photos.resolve().is_relative_to(output_directory):
-        raise ParganError(f"The output directory {out} contains the photos. Choose another one.")
+    resolved = output_directory.resolve()
+    if photos.resolve().is_relative_to(resolved):
+        raise ParganError(f"The output directory {output_directory} contains the photos. Choose another one.")
     for name in _OUTPUT_NAMES:
-        check_replaceable(out / name, "beams", overwrite)
-    files = [file for file in list_files(photos) if not file.resolve().is_relative_to(output_directory)]
+        check_replaceable(output_directory / name, "beams", overwrite)
+    files = [file for file in list_files(photos) if not file.resolve().is_relative_to(resolved)]
     if not files:
         raise ParganError(f"There are no images in {photos}.")
     files = validate_files({"photos": Split(files, [])})["photos"].train
     if len(files) < _MIN_PHOTO_COUNT:
         raise ParganError(f"A beam data set needs at least {_MIN_PHOTO_COUNT} photos, and {photos} has {len(files)}.")
     with ExitStack() as stack:
-        partials = {name: stack.enter_context(replace_output(out / name, "beams", overwrite)) for name in _OUTPUT_NAMES}
+        partials = {
+            name: stack.enter_context(replace_output(output_directory / name, "beams", overwrite))
+            for name in _OUTPUT_NAMES
+        }
         _render_dataset(files, partials, size, seed)
         for name in _OUTPUT_NAMES:  # Again, so that a change during rendering leaves all four as they are.
-            check_replaceable(out / name, "beams", overwrite)
+            check_replaceable(output_directory / name, "beams", overwrite)
         # The new table is moved last, so a kill between the moves cannot pair new images with old labels.
-        (out / PARAMETER_TABLE).resolve().unlink(missing_ok=True)
+        (output_directory / PARAMETER_TABLE).resolve().unlink(missing_ok=True)
 
 
 def _render_dataset(files: list[Path], paths: dict[str, Path], size: int, seed: int) -> None:

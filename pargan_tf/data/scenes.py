@@ -19,13 +19,13 @@ from pargan_tf.utils.files import atomic_path
 CONDITIONS = ("summer", "winter", "night", "rain")
 _SPLIT_SIZES = {"train": 200, "test": 40}
 _CANVAS_SIDE = 192
-_Colour = tuple[int, ...]
+_Color = tuple[int, ...]
 _SNOW, _DARK = (238, 242, 248), (0, 0, 0)
-_WALL_COLOURS = ((176, 96, 72), (214, 186, 140), (150, 110, 96), (200, 150, 110), (140, 130, 150))
-_CAR_COLOURS = ((200, 40, 40), (40, 70, 170), (230, 190, 40), (50, 50, 56))
+_WALL_COLORS = ((176, 96, 72), (214, 186, 140), (150, 110, 96), (200, 150, 110), (140, 130, 150))
+_CAR_COLORS = ((200, 40, 40), (40, 70, 170), (230, 190, 40), (50, 50, 56))
 
 
-def _blend_colours(a: Sequence[float], b: Sequence[float], amount: float) -> _Colour:
+def _blend_colors(a: Sequence[float], b: Sequence[float], amount: float) -> _Color:
     amount = min(max(amount, 0), 1)
     return tuple(round(start + (end - start) * amount) for start, end in zip(a, b, strict=True))
 
@@ -50,8 +50,8 @@ class _Street:
         for depth in np.sort(self.random.uniform(0.25, 0.85, self.random.integers(1, 3))):
             self._draw_car(depth, int(self.random.choice((-1, 1))))
 
-    def _draw_shape(self, shape: str, points: Sequence[float], colour: _Colour, glow: _Colour = _DARK) -> None:
-        for context, fill in zip(self._draw_contexts, (colour, glow), strict=True):
+    def _draw_shape(self, shape: str, points: Sequence[float], color: _Color, glow: _Color = _DARK) -> None:
+        for context, fill in zip(self._draw_contexts, (color, glow), strict=True):
             getattr(context, shape)([value * _CANVAS_SIDE for value in points], fill=fill)
 
     def _project_ground_point(self, depth: float, offset: float) -> tuple[float, float]:
@@ -59,14 +59,12 @@ class _Street:
         return self.vanishing + (0.5 - self.vanishing + offset) * depth, self.horizon + (1 - self.horizon) * depth
 
     def _draw_sky(self) -> None:
-        zenith = _blend_colours((70, 130, 220), (100, 165, 235), self.random.random())
+        zenith = _blend_colors((70, 130, 220), (100, 165, 235), self.random.random())
         for row in range(0, round(self.horizon * _CANVAS_SIDE), 3):
-            clear = _blend_colours(zenith, (180, 212, 240), row / _CANVAS_SIDE / self.horizon)
+            clear = _blend_colors(zenith, (180, 212, 240), row / _CANVAS_SIDE / self.horizon)
             # Clouds come before the snow settles.
-            colour = _blend_colours(
-                _blend_colours(clear, (196, 202, 212), 1.5 * self.winter), (120, 126, 136), self.rain
-            )
-            self._draw_shape("rectangle", (0, row / _CANVAS_SIDE, 1, (row + 4) / _CANVAS_SIDE), colour)
+            color = _blend_colors(_blend_colors(clear, (196, 202, 212), 1.5 * self.winter), (120, 126, 136), self.rain)
+            self._draw_shape("rectangle", (0, row / _CANVAS_SIDE, 1, (row + 4) / _CANVAS_SIDE), color)
 
     def _draw_houses(self) -> None:
         left = self.random.uniform(-0.1, 0.05)
@@ -75,9 +73,9 @@ class _Street:
             self._draw_shape(
                 "rectangle",
                 (left, top, left + width, self.horizon),
-                _WALL_COLOURS[self.random.integers(len(_WALL_COLOURS))],
+                _WALL_COLORS[self.random.integers(len(_WALL_COLORS))],
             )
-            roof = _blend_colours((84, 60, 56), _SNOW, self.winter)
+            roof = _blend_colors((84, 60, 56), _SNOW, self.winter)
             self._draw_shape("rectangle", (left - 0.01, top - 0.03, left + width + 0.01, top), roof)
             for y in np.arange(top + 0.03, self.horizon - 0.06, 0.085):
                 for x in np.arange(left + 0.025, left + width - 0.05, 0.07):
@@ -85,9 +83,9 @@ class _Street:
             left += width + self.random.uniform(0.02, 0.14)
 
     def _draw_ground(self) -> None:
-        grass = _blend_colours((70, 140, 56), (104, 160, 64), self.random.random())
-        self._draw_shape("rectangle", (0, self.horizon, 1, 1), _blend_colours(grass, _SNOW, 1.25 * self.winter - 0.25))
-        road = _blend_colours(_blend_colours((92, 92, 98), (140, 144, 154), self.winter), (56, 60, 70), self.rain)
+        grass = _blend_colors((70, 140, 56), (104, 160, 64), self.random.random())
+        self._draw_shape("rectangle", (0, self.horizon, 1, 1), _blend_colors(grass, _SNOW, 1.25 * self.winter - 0.25))
+        road = _blend_colors(_blend_colors((92, 92, 98), (140, 144, 154), self.winter), (56, 60, 70), self.rain)
         self._draw_shape(
             "polygon",
             (
@@ -109,8 +107,8 @@ class _Street:
         x, y = self._project_ground_point(depth, side * self.random.uniform(0.62, 1.3))
         radius = 0.04 + 0.12 * depth
         self._draw_shape("rectangle", (x - radius / 7, y - 1.5 * radius, x + radius / 7, y), (86, 60, 40))
-        leaves = _blend_colours(
-            _blend_colours((30, 96, 40), (56, 120, 44), self.random.random()), (204, 216, 222), self.winter
+        leaves = _blend_colors(
+            _blend_colors((30, 96, 40), (56, 120, 44), self.random.random()), (204, 216, 222), self.winter
         )
         self._draw_shape("ellipse", (x - radius, y - 3 * radius, x + radius, y - radius), leaves)
 
@@ -124,7 +122,7 @@ class _Street:
 
     def _draw_car(self, depth: float, side: int) -> None:
         x, y = self._project_ground_point(depth, side * 0.2)
-        unit, paint = 0.13 * depth, _CAR_COLOURS[self.random.integers(len(_CAR_COLOURS))]
+        unit, paint = 0.13 * depth, _CAR_COLORS[self.random.integers(len(_CAR_COLORS))]
         self.car_boxes.append((float(x), float(y - 0.75 * unit), float(2 * unit), float(1.5 * unit)))
         self._draw_shape("rectangle", (x - 0.75 * unit, y - 1.5 * unit, x + 0.75 * unit, y), paint)
         self._draw_shape(

@@ -17,6 +17,7 @@ from pargan_tf.storage.output_records import (
     OutputRecord,
     append_record,
     format_log_line,
+    hash_bytes,
     hash_file,
     read_records,
 )
@@ -135,6 +136,13 @@ class OutputIndex:
                     "Choose another --out, or pass --overwrite."
                 )
 
+    def iter_image_records(self, excluded: Collection[str]) -> Iterator[tuple[str, OutputRecord]]:
+        """The images from `augment` that exist, by name."""
+        for name, record in self.records.items():
+            with suppress(OSError):
+                if record.source and name not in excluded and (self.directory / name).stat().st_size:
+                    yield name, record
+
     def get_state(self, name: str) -> FileState:
         path, record = self.directory / name, self.records.get(name)
         if not os.path.lexists(path):
@@ -162,7 +170,9 @@ class OutputIndex:
             record.settings_digest,
         ):
             return True
-        if (record := record._replace(content_digest=current.content_digest)) != current:
+        if (
+            record := record._replace(content_digest=current.content_digest, p=current.p, cells=current.cells)
+        ) != current:
             self._set_record(name, record)
         self.report.add_file(kind, "already up to date")
         return False
@@ -193,6 +203,7 @@ class OutputIndex:
                 self.report.add_file(kind, "replaced")
 
     def write_file(self, name: str, record: OutputRecord, kind: Kind, content: bytes) -> None:
+        record = record._replace(settings_digest=hash_bytes(content))
         if self.check_outdated(name, record, kind):
             with self.stage_file(name, record, kind) as partial:
                 partial.write_bytes(content)

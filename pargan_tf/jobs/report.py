@@ -30,9 +30,9 @@ class JobReport:
         if message:
             log_info(_escape_bytes(message))
 
-    def add_error(self, kind: Kind, message: str, status: Status = "failed") -> None:
+    def add_error(self, kind: Kind, message: str) -> None:
         self.errors.append(message)
-        self.add_file(kind, status, message)
+        self.add_file(kind, "failed", message)
 
     def __str__(self) -> str:
         summaries = {

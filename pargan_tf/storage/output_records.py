@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pargan_tf.utils.files import compute_file_digest
 
@@ -32,8 +32,7 @@ class OutputRecord(NamedTuple):
         source: For an image from `augment`, the input's path in the data set.
         copy_index: For a translated copy and its labels, the number of the copy.
         p: For a translated copy, its parameter values.
-        draw_count: For a translated copy, how many values of p were tried. 0 if an earlier version wrote it.
-        invisible_boxes: For a translated copy, the boxes that it made invisible, as in the manifest.
+        cells: For a translated copy, its other manifest cells by column.
     """
 
     command: str
@@ -45,8 +44,11 @@ class OutputRecord(NamedTuple):
     source: str = ""
     copy_index: int | None = None
     p: dict[str, float] | None = None
-    draw_count: int = 0
-    invisible_boxes: str = ""
+    cells: dict[str, str] | None = None
+
+    @property
+    def kind(self) -> Literal["images", "originals", "labels"]:
+        return "labels" if self.label_origin else "originals" if self.source and self.copy_index is None else "images"
 
 
 def hash_path(path: Path) -> str:
@@ -88,12 +90,14 @@ def read_records(output_directory: Path) -> dict[str, OutputRecord]:
     logs = sorted((output_directory / INDEX_DIRECTORY).glob("[!.]*.jsonl"))
     for _, name, fields, is_pending in sorted((entry for log in logs for entry in _read_log(log)), key=itemgetter(0)):
         with suppress(TypeError):
-            if is_pending:
-                pending[name] = OutputRecord(*fields)
+            # A removal has no fields. Logs of earlier versions have two other fields in place of `cells`.
+            record = OutputRecord(*fields[: 10 if len(fields) == 10 else 9]) if fields else None
+            if is_pending and record:
+                pending[name] = record
                 continue
             pending.pop(name, None)
             records.pop(name, None)
-            records[name] = OutputRecord(*fields)  # A removal has no fields.
+            records |= {name: record} if record else {}
     for name, record in pending.items():
         with suppress(OSError):
             if hash_file(output_directory / name) == record.content_digest:

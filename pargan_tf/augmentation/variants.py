@@ -1,0 +1,60 @@
+"""Writing one image's translated copies and its original, each with its own label files."""
+
+import shutil
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from pargan_tf.annotations.base import Sidecar
+from pargan_tf.annotations.names import Variant
+from pargan_tf.augmentation.plan import AugmentPlan
+from pargan_tf.augmentation.renderer import CopyRenderer
+from pargan_tf.jobs.batch import FileTranslator, hash_input
+from pargan_tf.jobs.output_index import OutputIndex
+from pargan_tf.media.image_io import write_image
+from pargan_tf.storage.output_records import OutputRecord, hash_path, hash_values
+
+
+@dataclass
+class VariantWriter:
+    index: OutputIndex
+    plan: AugmentPlan
+    translator: FileTranslator
+    renderer: CopyRenderer
+
+    def write_variants(self, image: Path) -> None:
+        """Write the outputs of `image` that are outdated. It is decoded only if one of them is a translated copy."""
+        index, plan, source = self.index, self.plan, self.plan.dataset.root / image
+        original = OutputRecord(index.command, plan.origins[image], hash_input(source), source=image.as_posix())
+        labels = plan.dataset.read_labels(image, plan.has_copies(image))
+        copies, mask_digests = self.renderer.plan_copies(image, labels), list(map(hash_input, labels.masks))
+        outdated = []
+        for variant, sidecars in plan.list_outputs(image):
+            record = original
+            if variant.copy_index is not None:
+                digest = hash_values(self.translator.model_hash, copies[variant.copy_index], labels.boxes, mask_digests)
+                record = original._replace(settings_digest=digest, copy_index=variant.copy_index)
+            if index.check_outdated(variant.path.as_posix(), record, record.kind):
+                outdated.append((variant, sidecars, record))
+            else:
+                self._write_sidecars(image, variant, sidecars)
+        with ExitStack() as stack:
+            if pending := [copies[variant.copy_index] for variant, *_ in outdated if variant.copy_index is not None]:
+                pixels = stack.enter_context(self.translator.read_source(source))
+                results = self.renderer.iter_copies(pixels, labels, pending)
+            for variant, sidecars, record in outdated:
+                if copy := None if variant.copy_index is None else next(results):
+                    record = record._replace(p=dict(copy.p), cells=copy.cells)
+                with index.stage_file(variant.path.as_posix(), record, record.kind) as partial:
+                    if copy:
+                        write_image(partial, copy.pixels)
+                    else:
+                        shutil.copyfile(source, partial)
+                    # Before the image appears, because a trainer reads one without labels as free of objects.
+                    self._write_sidecars(image, variant, sidecars)
+
+    def _write_sidecars(self, image: Path, variant: Variant, sidecars: dict[str, Sidecar]) -> None:
+        record = OutputRecord(self.index.command, self.plan.origins[image], copy_index=variant.copy_index)
+        for name, sidecar in sidecars.items():
+            record = record._replace(source_digest=hash_input(sidecar.path), label_origin=hash_path(sidecar.path))
+            self.index.write_file(name, record, record.kind, sidecar.render(image, variant))
