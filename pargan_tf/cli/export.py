@@ -25,7 +25,8 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model, with its model card, for TF Serving, ONNX Runtime, LiteRT or Keras."""
-    from pargan_tf.storage.exports import get_export_file, infer_export_format, locate_weights
+    from pargan_tf.storage.exports import check_export_directory, get_export_file, infer_export_format, locate_weights
+    from pargan_tf.storage.runs import EXPORT_EXTRAS
 
     implied_format = infer_export_format(out)
     chosen_format = export_format or implied_format or "savedmodel"
@@ -42,6 +43,8 @@ def export(
     from pargan_tf.serving.saved_model import export_saved_model
 
     if chosen_format == "savedmodel":
+        earlier_versions = list(out.glob(f"*/{EXPORT_EXTRAS}"))
+        check_export_directory(out, loaded.compute_fingerprint(), earlier_versions)
         print(export_saved_model(loaded, out, target))
     else:
         print(export_file(loaded, out, chosen_format, target, overwrite))

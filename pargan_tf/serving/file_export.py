@@ -14,7 +14,16 @@ from pargan_tf.ops.maps import MAP_CHANNELS
 from pargan_tf.serving.model_card import README, format_model_card
 from pargan_tf.serving.saved_model import track_variables, write_loadable_copy
 from pargan_tf.storage import runs
-from pargan_tf.storage.exports import IMAGE_INPUT, MAPS, OUTPUT, P_INPUT, format_metadata, get_export_file
+from pargan_tf.storage.exports import (
+    IMAGE_INPUT,
+    MAPS,
+    OUTPUT,
+    P_INPUT,
+    SAVED_MODEL,
+    check_export_directory,
+    format_metadata,
+    get_export_file,
+)
 from pargan_tf.storage.output_records import read_records
 from pargan_tf.storage.ownership import check_replaceable, replace_output
 from pargan_tf.utils.console import log_info
@@ -39,15 +48,21 @@ def export_file(
         export_file(pargan_tf.load("runs/day2night"), Path("night.onnx"), "onnx")
     """
     file = get_export_file(path, export_format)
-    extras = path / runs.EXPORT_EXTRAS if file != path and export_format != "onnx" else None
-    if extras:
+    directory, extras = file.parent, file.parent / runs.EXPORT_EXTRAS
+    is_default_name = file == get_export_file(directory, export_format)
+    is_directory_export = file != path or (is_default_name and (extras / runs.CARD).exists())
+    # A SavedModel's own assets.extra already has the weights, and its warm-up requests.
+    writes_extras = is_directory_export and export_format != "onnx" and not (directory / SAVED_MODEL).exists()
+    if is_directory_export:
+        check_export_directory(directory, model.compute_fingerprint(), [file, extras] if writes_extras else [file])
+    if writes_extras:
         check_replaceable(extras, _COMMAND, overwrite)
     with replace_output(file, _COMMAND, overwrite) as partial:
         _WRITERS[export_format](model, partial, target == "cpu")
-    if extras:
+    if writes_extras:
         with replace_output(extras, _COMMAND, overwrite) as partial:
             write_loadable_copy(model, partial)
-    card_file = path / README if file != path else _choose_card_file(file)
+    card_file = _choose_card_file(file, is_directory_export)
     try:
         with replace_output(card_file, _COMMAND) as partial:
             partial.write_text(format_model_card(model, export_format, file.name), encoding="utf-8")
@@ -56,12 +71,21 @@ def export_file(
     return file
 
 
-def _choose_card_file(file: Path) -> Path:
-    """The README if `file` has its directory to itself, so that the directory can be uploaded. Else `FILE.md`."""
-    others = {path.name for path in file.parent.glob("[!.]*")} - {file.name}
-    if README in read_records(file.parent):
+def _choose_card_file(file: Path, is_directory_export: bool) -> Path:
+    """The file's earlier card. Else the README if the directory is the file's own, and `FILE.md` if it is shared."""
+    directory, readme, named_card = file.parent, file.with_name(README), file.with_name(f"{file.name}.md")
+    if named_card.exists() or runs.list_export_versions(directory) or (directory / SAVED_MODEL).exists():
+        return named_card
+    others = {path.name for path in directory.glob("[!.]*")} - {file.name}
+    if README in read_records(directory) and readme.is_file():
+        if repr(file.name).encode() in readme.read_bytes():  # Its example opens the file.
+            return readme
         others.discard(README)
-    return file.with_name(f"{file.name}.md" if others else README)
+    return named_card if others and not is_directory_export else readme
+
+
+def _format_metadata(model: Translator) -> dict[str, str]:
+    return format_metadata(model.card, model.capabilities, model.compute_fingerprint())
 
 
 def _trace_graph(model: Translator) -> tf.types.experimental.ConcreteFunction:
@@ -103,7 +127,7 @@ def _write_onnx(model: Translator, path: Path, cpu_optimized: bool) -> None:
         declare(P_INPUT, TensorProto.FLOAT, ["batch", len(model.parameters)]),
     ]
     proto = converter.builder.build_model(inputs, declare(OUTPUT, TensorProto.UINT8, shape), intermediates, names)
-    helper.set_model_props(proto, format_metadata(model.card, model.capabilities))
+    helper.set_model_props(proto, _format_metadata(model))
     path.write_bytes(proto.SerializeToString())
 
 
@@ -111,12 +135,12 @@ def _write_litert(model: Translator, path: Path, cpu_optimized: bool) -> None:
     """Always with the plain layers: LiteRT has no fused normalization, and its delegates want stock convolutions."""
     model = Translator(model.card, model.get_weights(), cpu_optimized=False, xla=False)
     function = _trace_graph(model)
-    metadata = format_metadata(model.card, model.capabilities)
+    metadata = _format_metadata(model)
     path.write_bytes(convert_to_litert(function, track_variables([function]), metadata))
 
 
 def _write_keras(model: Translator, path: Path, cpu_optimized: bool) -> None:
-    metadata = {key: json.loads(text) for key, text in format_metadata(model.card, model.capabilities).items()}
+    metadata = {key: json.loads(text) for key, text in _format_metadata(model).items()}
     with tempfile.TemporaryDirectory() as directory:
         saved = Path(directory) / "generator.keras"
         Translator(model.card, model.get_weights(), cpu_optimized, caches_kernels=False, xla=False).generator.save(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pargan_tf.serving.request_images import decode_image, require, require_size
 from pargan_tf.serving.warmup import write_warmup
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import remove_private_fields
+from pargan_tf.storage.ownership import check_replaceable
 from pargan_tf.storage.tensor_files import write_arrays
 from pargan_tf.utils.files import atomic_path, read_text, write_text
 
@@ -59,9 +60,14 @@ def export_saved_model(model: Translator, base: Path, target: str = "cpu") -> Pa
         write_text(base / SERVER_CONFIG, _format_server_config(model.config.name))
     # The base directory has the newest version's model card, unless the user has put another there.
     base_card, previous_card = base / README, base / str(previous_number) / README
-    if not base_card.exists() or (previous_card.is_file() and base_card.read_bytes() == previous_card.read_bytes()):
+    with suppress(ParganError):
+        check_replaceable(base_card, "export", overwrite=_have_same_content(base_card, previous_card))
         write_text(base_card, read_text(version / README))
     return version
+
+
+def _have_same_content(a: Path, b: Path) -> bool:
+    return a.is_file() and b.is_file() and a.read_bytes() == b.read_bytes()
 
 
 def track_variables(functions: Iterable[tf.types.experimental.ConcreteFunction]) -> tf.Module:
