@@ -9,7 +9,7 @@ from typer import Argument, Option
 from pargan_tf.errors import ParganError
 
 ModelPath = Annotated[
-    Path, Argument(metavar="MODEL", help="A run directory, an export, an .onnx file or hf://OWNER/NAME.")
+    Path, Argument(metavar="MODEL", help="A run directory, an export, an .onnx file, hf://OWNER/NAME or builtin:night.")
 ]
 OutputDirectory = Annotated[Path, Option(file_okay=False, help="The output directory.")]
 EvaluationData = Annotated[Path | None, Option(help="The data, if not where the model was trained on it.")]

@@ -12,6 +12,7 @@ from pargan_tf.storage.pretrained import download_weights
 
 REPOSITORY = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+DIGEST = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 PRETRAINED_DEPTH = 12
 PATCH_SIZE = 14
 
@@ -186,7 +187,7 @@ def load_dinov2(output_blocks: Sequence[int] = (3, 6, 9, 12), grid_size: int = 9
     if any(index > PRETRAINED_DEPTH for index in output_blocks):
         raise ValueError(f"output_blocks={tuple(output_blocks)} exceeds the {PRETRAINED_DEPTH} blocks of {REPOSITORY}")
     model = DinoV2(output_blocks, grid_size=grid_size, trainable=False, dtype=dtype)
-    weights = download_weights(REPOSITORY, REVISION)
+    weights = download_weights(REPOSITORY, REVISION, DIGEST)
     _assign_embedding_weights(model.get_layer("embedding"), weights)
     for index in range(output_blocks[-1]):
         _assign_block_weights(model.get_layer(f"block_{index + 1}"), weights, f"encoder.layer.{index}")

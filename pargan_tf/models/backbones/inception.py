@@ -11,11 +11,12 @@ class InceptionV3(keras.Model):
 
     repository = "timm/inception_v3.tv_in1k"
     revision = "393d84cc85c467d8fbc0dc81a65c04e87a32572c"
+    digest = "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb"
 
     def __init__(self) -> None:
         super().__init__(name="inception_v3", dtype="float32")
         self.built = True  # The weights are constants.
-        self._convolutions = FrozenConvolutions(download_weights(self.repository, self.revision))
+        self._convolutions = FrozenConvolutions(download_weights(self.repository, self.revision, self.digest))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         x = self._apply_conv(self._apply_conv(x, "Conv2d_1a_3x3", stride=2, pad=False), "Conv2d_2a_3x3", pad=False)

@@ -12,6 +12,7 @@ from pargan_tf.storage.pretrained import download_weights
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+DIGEST = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 STAGE_WIDTHS = (64, 128, 256)
 _NORM_EPSILON = 1e-5
 
@@ -59,7 +60,7 @@ class Resnet18(ConstructorConfig, keras.layers.Layer):
 
     def load_pretrained_weights(self) -> None:
         """The first call downloads 47 MB from Hugging Face."""
-        arrays = download_weights(REPOSITORY, REVISION)
+        arrays = download_weights(REPOSITORY, REVISION, DIGEST)
         for layer, convolution, norm in self._list_checkpoint_names():
             layer.set_weights(fold_batch_norm(arrays, convolution, norm, _NORM_EPSILON))
 
