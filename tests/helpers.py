@@ -54,7 +54,7 @@ def compute_difference(a, b):
 
 def make_tiny_config(task="day2night", *overrides, **flags):
     """`fast` replaces the default preset, which needs a pretrained backbone."""
-    if "preset" not in flags and resolve_task(task, overrides, **flags).preset == "quality":
+    if "preset" not in flags and resolve_task(task, **flags).preset == "quality":
         flags["preset"] = "fast"
     return resolve_task(task, [*(SMALL_QUALITY if flags.get("preset") == "quality" else SMALL), *overrides], **flags)
 

@@ -69,12 +69,6 @@ def test_dotted_keys_empty_sections_and_word_booleans_in_files(tmp_path):
         resolve_task(str(task))
 
 
-def test_a_removed_setting_says_to_delete_it(monkeypatch):
-    monkeypatch.setattr("pargan_tf.config.tasks._REMOVED_SETTINGS", ("generator.obsolete",))
-    with pytest.raises(ParganError, match=r"'generator\.obsolete' no longer exists\. Delete it"):
-        resolve_task("a2b", ["generator.obsolete=true"])
-
-
 def test_a_path_in_set_is_not_parsed_as_yaml(tmp_path):
     assert resolve_task("a2b", [f"data={tmp_path}/shoot #2: [raw]"]).data == f"{tmp_path}/shoot #2: [raw]"
 
@@ -95,7 +89,7 @@ def test_a_resolved_config_is_a_task_file(tmp_path):
         ("minutes=1:30", "minutes='1:30'"),
         ("minutes=1,5", "minutes='1,5'"),
         ("steps=10.000", "could be thousands"),
-        ("loss.cycle=true", "loss.cycle takes a number"),
+        ("loss.pixel=true", "loss.pixel takes a number"),
         ("minutes=.nan", "finite"),
         ("preset=fsat", "Did you mean 'fast'"),
         ("targets=[day]", "must all differ"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pargan_tf import ParganError
 from pargan_tf.workflows.plan import plan_run
 from tests.helpers import save_image, write_domains
 from tests.test_layouts import synthia_tree
@@ -24,16 +25,23 @@ def test_init_is_recognized_by_its_recordings(tmp_path):
 @pytest.mark.parametrize(
     ("task", "setting", "expected"),
     [
-        ("day2night", "loss.cycle=5", "fast"),
-        ("summer2night", "generator.skips=true", "paper"),
         ("day2night", "generator.filters=8", "quality"),
         ("explicit", "seed=1", "fast"),
         ("cyclegan", "seed=1", "paper"),
         ("book_covers", "seed=1", "paper"),
     ],
 )
-def test_the_preset_is_one_that_the_settings_apply_to(tmp_path, data, task, setting, expected):
+def test_the_task_decides_the_preset(tmp_path, data, task, setting, expected):
     assert plan_run(task, tmp_path / "run", [setting], data=data).config.preset == expected
+
+
+@pytest.mark.parametrize(
+    "setting", ["loss.cycle=5", "discriminator.filters=64", "discriminator.norm=false", "generator.skips=true"]
+)
+def test_a_setting_of_another_preset_is_an_error_that_names_the_flag(tmp_path, data, setting):
+    with pytest.raises(ParganError, match=f"{setting.split('=')[0]} has no effect .*--preset paper"):
+        plan_run("day2night", tmp_path / "run", [setting], data=data)
+    assert plan_run("day2night", tmp_path / "run", [setting], data=data, preset="paper").config.preset == "paper"
 
 
 def test_a_dry_run_states_the_preset_the_reason_and_the_time(tmp_path, data, pargan):
@@ -42,7 +50,7 @@ def test_a_dry_run_states_the_preset_the_reason_and_the_time(tmp_path, data, par
 
 
 def test_a_run_of_days_starts_only_on_request(tmp_path, pargan, monkeypatch):
-    monkeypatch.setattr("pargan_tf.training.estimates.estimate_step_flops", lambda config: 1e18)
+    monkeypatch.setattr("pargan_tf.config.objectives.CycleSettings.estimate_flops", lambda *_: 1e18)
     started = []
     monkeypatch.setattr("pargan_tf.workflows.run.run_session", lambda plan, *_: started.append(plan))
     command = ["train", "--data", synthia_tree(tmp_path / "synthia"), "--out", tmp_path / "run", "--task"]

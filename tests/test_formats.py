@@ -34,6 +34,7 @@ def test_every_format_version_has_stored_runs():
     assert {version for version, _ in RUNS} == {f"v{number}" for number in range(1, FORMAT_VERSION + 1)}
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize(("version", "name"), RUNS)
 def test_a_stored_run_opens_translates_and_resumes(tmp_path, version, name):
@@ -66,8 +67,8 @@ def test_the_command_that_began_a_run_resumes_it_after_its_preset_changed(tmp_pa
 def test_a_run_keeps_the_mixer_that_its_preset_no_longer_builds(tmp_path, pargan):
     directory = shutil.copytree(STORED / "v3", tmp_path / "copy")
     command = ["train", "--task", "source2dark_dim", "--data", directory / "data", *TINY_FLAGS, "--dry-run"]
-    assert "mixing: 3.0" in pargan(*command, "--out", directory / "fast")
-    assert not resolve_task("source2dark_dim", []).learns_mixtures
+    assert "use_mixer: true" in pargan(*command, "--out", directory / "fast")
+    assert not resolve_task("source2dark_dim", preset="fast").generator.use_mixer
 
 
 def test_an_old_checkpoint_opens_beside_a_card_that_a_resume_has_rewritten(tmp_path):
@@ -90,19 +91,28 @@ def test_adam_moments_are_rescaled_with_the_offset_columns():
         np.testing.assert_array_equal(new[f"{prefix}head.bias"], expected)
 
 
-def test_settings_that_an_old_run_ignored_are_cleared():
-    settings = {"preset": "paper", "targets": ["a", "b"], "generator": {"kind": "resnet", "margin": 4, "draws": True}}
-    migrated = migrate_settings(settings | {"loss": {"mixing": 3}}, version=3)
-    assert (migrated["generator"], migrated["loss"]) == ({"kind": "resnet", "margin": 0}, {"mixing": 0})
+def test_a_stored_config_keeps_its_behavior_and_drops_the_settings_of_other_kinds():
+    config = ModelCard.read(STORED / "v5/quality").config
+    assert not (config.generator.imagenet_features or config.generator.gamma_interpolation)
+    assert (config.loss.kind, config.loss.structure_delta) == ("one_sided", 0)
+    assert "cycle" not in config.loss.model_dump()
+    assert migrate_settings({"generator": {"kind": "unet"}}) == {"generator": {"kind": "unet"}}
+
+
+@pytest.mark.slow
+def test_a_resumed_run_leaves_its_mixer_unchanged(tmp_path):
+    run = shutil.copytree(STORED / "v3", tmp_path / "copy") / "fast"
+    before = pargan_tf.load(run).get_weights()
+    after = pargan_tf.load(pargan_tf.train(str(run / "config.yaml"), run, steps=14)).get_weights()
+    unchanged = {name for name in before if np.array_equal(before[name], after[name])}
+    assert {name for name in before if name.startswith("mixer.")} <= unchanged < before.keys()
 
 
 @pytest.mark.parametrize(
     ("task", "setting"),
     [
-        ("summer2winter_night", "generator.margin=4"),
-        ("summer2winter_night", "loss.mixing=3"),
+        ("ablation1", "generator.margin=4"),
         ("explicit", "graded_images=100"),
-        ("day2night", "loss.mixing=3"),
         ("day2night", "loss.regressor=5"),
         ("explicit", "generator.margin=4"),
         ("book_covers", "loss.regressor_half_life=10"),

@@ -23,7 +23,11 @@ def list_layers(layer):
 
 @pytest.mark.parametrize(
     ("task", "setting"),
-    [("day2night_rain", "loss.mixing=3"), ("explicit", "precision=bfloat16"), ("ablation5", "generator.filters=32")],
+    [
+        ("day2night_rain", "generator.use_mixer=true"),
+        ("explicit", "precision=bfloat16"),
+        ("ablation5", "generator.filters=32"),
+    ],
 )
 def test_every_layer_is_rebuilt_from_its_config(task, setting):
     layers = {type(layer): layer for layer in list_layers(build_model(make_tiny_config(task, setting)))}
@@ -84,10 +88,29 @@ def test_fit_takes_the_steps_of_the_custom_loop():
     assert actual["step"] == actual["adam.discriminators.updates"] == 1
 
 
-def test_training_refuses_a_mixture_that_the_generator_would_misread():
-    model = ParGAN(GainGenerator(2, 16), GainGenerator(2, 16), Discriminator(2, 4), Discriminator(2, 4))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="only one nonzero"):
-        model.prepare_batch((*make_batch(make_tiny_config())[:2], np.ones((2, 2))))
+@pytest.mark.slow
+def test_fit_under_xla_trains_each_parameter_of_a_mixed_row():
+    keras.utils.set_random_seed(0)
+    generators = [GainGenerator(2, 16, filters=2, block_count=0, margin=0) for _ in range(2)]
+    model = ParGAN(*generators, *(Discriminator(2, 2, layer_count=1) for _ in range(2)))
+    model.compile(jit_compile=True)
+    data = (*make_batch(make_tiny_config())[:2], np.full((2, 2), 0.5, np.float32))
+    x, _, p = model.prepare_batch(data)
+    np.testing.assert_allclose(model.generator([x, p], training=True), model.generator([x, p]), atol=1e-5)
+    kernel = model.generator.p_encoder.dense[0].kernel
+    before = kernel.numpy()
+    model.fit(tf.data.Dataset.from_tensors(data), shuffle=False, verbose=0)
+    assert (kernel.numpy() != before).any(1).tolist() == [True, True]
+
+
+def test_without_mixed_training_single_rows_are_unchanged_and_a_mixed_row_is_not_finite():
+    generator = GainGenerator(2, 16, filters=2, block_count=0)
+    inputs = [make_noise(3, 16, 16, 3), tf.constant([[0, 0.7], [1, 0], [0.5, 0.5]])]
+    expected = generator(inputs, training=True).numpy()
+    generator.mixed_training = False
+    actual = generator(inputs, training=True).numpy()
+    np.testing.assert_allclose(actual[:2], expected[:2], atol=1e-5)
+    assert np.isnan(actual[2]).all()
 
 
 def test_importing_changes_no_warning_filter_and_overrides_no_variable():

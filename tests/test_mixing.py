@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from pargan_tf.compat import keras, tf
+from pargan_tf.compat import tf
 from pargan_tf.layers.base import build_layer
 from pargan_tf.layers.mixer import Mixer
-from pargan_tf.models.objectives.mixing_loss import choose_other_parameters, unmix
 from pargan_tf.ops.maps import Maps, apply_maps, compose_maps
-from tests.helpers import build_model, compute_gradients, make_batch, make_tiny_config
+from tests.helpers import build_model, make_batch, make_tiny_config
 
 
 @pytest.fixture
 def config():
-    return make_tiny_config("day2night_rain_fog", "precision=float32", "loss.mixing=3")
+    return make_tiny_config("day2night_rain_fog", "precision=float32", "generator.use_mixer=true")
 
 
 def make_maps(gain=1, offset=0, saturation=1):
@@ -25,7 +24,7 @@ def test_one_parameters_gain_attenuates_anothers_offset():
 
     mixer = build_layer(Mixer(2), 1)
     mixer.head.set_weights([np.zeros((16, 6)), np.arctanh(3 * [np.log(0.5)] + 3 * [0.4])])
-    corrected, _ = mixer(tf.zeros((1, 1, 1, 1)), [snow, make_maps()], tf.ones((1, 2)))
+    corrected = mixer(tf.zeros((1, 1, 1, 1)), [snow, make_maps()], tf.ones((1, 2)))
     np.testing.assert_allclose(apply_maps(gray, corrected) + 1, 1.8 * 0.5 + 0.25 * 0.4, rtol=1e-5)
 
 
@@ -46,29 +45,3 @@ def test_the_mixer_changes_mixtures_and_nothing_else(config):
     model.generator.mixer.head.bias.assign(tf.ones(6))
     changes = list(np.abs(translate_all() - before).mean((1, 2, 3, 4)))
     assert changes[:3] == [0, 0, 0] and 0.1 < changes[3] < changes[4]
-
-
-def test_without_other_parameters_the_remainder_is_the_single_effect(config):
-    model = build_model(config)
-    x, _, p = model.prepare_batch(make_batch(config))
-    np.testing.assert_allclose(unmix(model.generator, x, p, 0 * p)[0], model([x, p], training=True), atol=1e-5)
-
-
-def test_other_parameters_are_drawn_to_mix_with_each_target():
-    random = np.random.default_rng(0)
-    p = np.eye(3, dtype=np.float32)[random.integers(3, size=200)]
-    others = choose_other_parameters(tf.constant(p), tf.constant(random.random((200, 3, 3), np.float32))).numpy()
-    assert not (p * others).any() and others.max() == 1 and others.any(0).all()
-    assert set(np.count_nonzero(others, 1)) == {1, 2}
-
-
-def test_the_mixing_loss_trains_the_mixer_and_its_discriminator_alone(config):
-    model, batch = build_model(config), make_batch(config)
-    gradients, losses = compute_gradients(model, batch)
-    model.mixing_weight *= 2
-    changed = {name for name, new in compute_gradients(model, batch)[0].items() if np.any(new != gradients[name])}
-    mixer = {name: weight for name, weight in model.get_side_weights("generators").items() if ".mixer." in name}
-    assert changed == mixer.keys() and any(np.any(gradients[name]) for name in gradients if name.startswith("D_M."))
-
-    keras.optimizers.Adam(1e-4).apply_gradients([(gradients[name], weight) for name, weight in mixer.items()])
-    assert compute_gradients(model, batch)[1]["mixing"] < losses["mixing"]

@@ -21,7 +21,7 @@ from tests.helpers import compute_difference, make_photo, run_command, save_imag
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
 VARIANTS = {
-    "mixer": ("day2night_rain", ["loss.mixing=1"], "fast", "gpu"),
+    "mixer": ("day2night_rain", ["generator.use_mixer=true"], "fast", "gpu"),
     "skips": ("day2night_rain", ["generator.skips=true"], "paper", "gpu"),
     "encoder": ("explicit", ["generator.p_input=encoder"], "paper", "cpu"),
     "cyclegan": ("cyclegan", [], "paper", "cpu"),

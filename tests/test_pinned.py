@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from pargan_tf.compat import tf
-from pargan_tf.models.objectives import mixing_loss
 from pargan_tf.models.objectives.cycle import Draws
 from pargan_tf.models.weights import assign_variables
 from pargan_tf.storage.migrations import migrate_arrays
@@ -33,7 +32,7 @@ def generate_weight(name, shape):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/pinned").glob("*.json")), ids=lambda path: path.stem)
-def test_outputs_losses_and_gradients_are_unchanged(path, monkeypatch):
+def test_outputs_losses_and_gradients_are_unchanged(path):
     pinned = json.loads(path.read_text())
     config = make_tiny_config(pinned["task"], *pinned["overrides"])
     model, parameter_count = build_model(config), len(get_parameters(config))
@@ -55,7 +54,6 @@ def test_outputs_losses_and_gradients_are_unchanged(path, monkeypatch):
     draws = Draws()
     if config.preset == "fast":
         draws = Draws(tf.constant([[1, -1], [0, 1]]), config.loss.cycle_noise * generate_array("noise", x.shape))
-    monkeypatch.setattr(mixing_loss, "choose_other_parameters", lambda p, _: 0.6 * tf.cast(p == 0, p.dtype))
     gradients, losses, _ = model.compute_gradients(model.prepare_batch((x, y, p)), draws)
     assert {name: float(loss) for name, loss in losses.items()} == pytest.approx(pinned["losses"], rel=1e-4)
 

@@ -29,7 +29,6 @@ from tests.session_client import serve
 from tests.test_layers import make_noise
 
 ONE_BLOCK = "discriminator.backbone_blocks=[1]"
-PATCH_GAN = "discriminator.heads_only=false", "discriminator.filters=4", "discriminator.layers=2"
 
 
 def make_config(*overrides, task="day2night_rain"):
@@ -57,7 +56,7 @@ def test_the_upsampling_convolution_equals_a_stock_one_on_repeated_pixels(shape)
 @pytest.mark.both_stacks
 @pytest.mark.parametrize(
     ("task", "settings"),
-    [("explicit", ("precision=bfloat16", *PATCH_GAN)), ("day2night_rain", ("precision=float32", "xla=true"))],
+    [("explicit", ("precision=bfloat16",)), ("day2night_rain", ("precision=float32", "xla=true"))],
 )
 def test_a_mixed_precision_or_compiled_step_follows_float32_and_trains_every_network(task, settings):
     config = make_config(*settings, task=task)
@@ -67,7 +66,7 @@ def test_a_mixed_precision_or_compiled_step_follows_float32_and_trains_every_net
     model = build_model(config)
     before, backbone_weights = read_state(model), model.backbone.get_weights()
     logs = make_train_function(model, choose_hardware(config))(make_batch(config))
-    for name in ("G", "D_B", "pixel", *(() if config.discriminator.heads_only else ("D_Y",))):
+    for name in ("G", "D_B", "pixel"):
         assert float(logs[name]) == pytest.approx(float(expected[name]), rel=0.05)
     changed = {name for name, value in read_state(model).items() if (value != before[name]).any()}
     assert {name for name in before if name[0].isupper()} <= changed
@@ -108,7 +107,7 @@ def test_the_structure_loss_has_no_slope_at_an_unchanged_image_unless_delta_is_z
 
 def test_only_the_unet_takes_imagenet_features():
     assert not hasattr(build_generator(make_card(make_config("generator.kind=gain"))), "imagenet")
-    with pytest.raises(pargan_tf.ParganError, match="no effect without the unet generator"):
+    with pytest.raises(pargan_tf.ParganError, match=r"no effect .* --preset quality"):
         resolve_task("day2night", ["generator.imagenet_features=true"], preset="fast")
 
 
@@ -117,8 +116,8 @@ def test_only_the_unet_takes_imagenet_features():
     [
         ("day2night", "loss.cycle=3", "loss.cycle has no effect"),
         ("day2night", "discriminator.backbone_blocks=[6, 3]", "strictly increasing"),
-        ("day2night", "discriminator.scales=2", "no effect while discriminator.heads_only"),
-        ("day2night", "discriminator.backbone_blocks=[]", "set loss.cycle"),
+        ("day2night", "discriminator.scales=2", "no effect"),
+        ("day2night", "discriminator.backbone_blocks=[]", "not empty"),
     ],
 )
 def test_unsupported_settings_are_refused(task, setting, message):

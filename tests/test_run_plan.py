@@ -27,7 +27,7 @@ def write_run(directory, data, *overrides, task="day2night"):
 
 
 def test_resuming_inherits_stored_settings_and_dry_run_prints_them(tmp_path, data, capsys, pargan):
-    card = write_run(tmp_path / "run", data, "loss.cycle=7", "steps=50", "preset=paper")
+    card = write_run(tmp_path / "run", data, "preset=fast", "loss.cycle=7", "steps=50", "preset=paper")
     assert plan_run("day2night", tmp_path / "run").config == card.config
     assert "loss.cycle=7.0" in capsys.readouterr().err
     output = pargan("train", "--task", "day2night", "--out", tmp_path / "run", "--minutes", 3, "--dry-run")
@@ -48,14 +48,14 @@ def test_resuming_inherits_stored_settings_and_dry_run_prints_them(tmp_path, dat
 )
 def test_resuming_refuses_explicit_changes(tmp_path, task, overrides, message):
     data = write_domains(tmp_path / "data", ("day", "night", "rain"))
-    write_run(tmp_path / "run", data, "loss.cycle=7", task="day2night_rain")
+    write_run(tmp_path / "run", data, "preset=fast", "loss.cycle=7", task="day2night_rain")
     with pytest.raises(ParganError, match=message):
         plan_run(task, tmp_path / "run", overrides)
 
 
 def test_a_new_run_cannot_have_a_mixer(tmp_path):
     with pytest.raises(ParganError, match="applies only to runs that began with it"):
-        plan_run("day2night_rain", tmp_path, ["preset=fast", "loss.mixing=3"])
+        plan_run("day2night_rain", tmp_path, ["preset=fast", "generator.use_mixer=true"])
 
 
 @pytest.mark.parametrize("version", ["v1", "v2", "v3"])
@@ -64,8 +64,8 @@ def test_a_released_runs_config_is_a_task_file(tmp_path, version):
     stored = runs.ModelCard.read(directory / "fast")
     for run in (directory / "fast", tmp_path / "new"):
         plan = plan_run(str(directory / "fast/config.yaml"), run)
-        loss = stored.config.loss.model_copy(update={} if plan.previous_card else {"mixing": 0})
-        assert plan.config == stored.config.model_copy(update={"data": str(directory / "data"), "loss": loss})
+        generator = stored.config.generator.model_copy(update={} if plan.previous_card else {"use_mixer": False})
+        assert plan.config == stored.config.model_copy(update={"data": str(directory / "data"), "generator": generator})
         assert check_task(plan).data == stored.data
 
 

@@ -220,13 +220,12 @@ def test_flat_images_train_without_nan(preset, precision):
     assert model.generator_optimizer.iterations.numpy() > 4
 
 
-@pytest.mark.parametrize(
-    ("task", "mixing"), [("explicit", 0), pytest.param("summer2winter", 0, marks=pytest.mark.both_stacks), ("a2b_c", 3)]
-)
-def test_the_whole_step_compiles_under_xla_and_matches(task, mixing):
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["explicit", pytest.param("summer2winter", marks=pytest.mark.both_stacks), "a2b_c"])
+def test_the_whole_step_compiles_under_xla_and_matches(task):
     results = []
     for xla in (False, True):
-        settings = [f"xla={xla}", f"loss.mixing={mixing}", "discriminator.pool=2", "optimizer.learning_rate=1e-5"]
+        settings = [f"xla={xla}", "discriminator.pool=2", "optimizer.learning_rate=1e-5"]
         config = make_tiny_config(task, "precision=float32", *settings)
         model = build_model(config)
         take_step = make_train_function(model, choose_hardware(config)) if xla else model.train_step

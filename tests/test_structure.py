@@ -6,7 +6,8 @@ import pytest
 import typer
 
 from pargan_tf.cli.application import app
-from pargan_tf.config.schema import Config, flatten
+from pargan_tf.config.presets import PRESETS
+from pargan_tf.config.tasks import get_preset_defaults
 from tests.helpers import ROOT
 
 # A module may import only from its own layer and those before it.
@@ -22,6 +23,7 @@ LAYERS = [
     "data",
     "models",
     "annotations",
+    "lighting",
     "training",
     "inference",
     "jobs",
@@ -55,7 +57,7 @@ def test_imports_go_one_way_and_only_the_stack_module_imports_tensorflow():
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
-    assert [name for name in flatten(Config(name="", steps=1).model_dump()) if f"`{name}`" not in page] == []
+    assert [name for preset in PRESETS for name in get_preset_defaults(preset) if f"`{name}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

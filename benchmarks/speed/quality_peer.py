@@ -13,8 +13,9 @@ from torch.nn import functional
 
 from benchmarks.speed.peer import DEVICE, MEMORY_FORMAT, TUNED, print_timings
 from pargan_tf.config.presets import PRESETS
+from pargan_tf.config.schema import Config
 
-PRESET = PRESETS["quality"]
+PRESET = Config(name="", **PRESETS["quality"]).model_dump()
 EMBEDDING_SIZE, TOKEN_WIDTH, HEAD_COUNT, PATCH_SIZE, HEAD_FILTERS = 64, 384, 6, 14, 64
 STAGE_WIDTHS = (64, 128, 256)
 

@@ -53,9 +53,9 @@ def load_for_files(model: Path, files: Sequence[Path]) -> "BaseTranslator":
     from pargan_tf.storage.exports import locate_model
 
     location = locate_model(model)
-    # oneDNN keeps about 2 MB of kernels for each size that the paper preset runs at. The others scale to a few sizes.
-    runs_paper_on_tensorflow = location.is_dir() and read_model_card(location).config.preset == "paper"
-    if runs_paper_on_tensorflow and _count_sampled_sizes(files) > _MAX_CACHED_SIZES:
+    # oneDNN keeps about 2 MB of kernels for each size that a network runs at.
+    runs_at_every_size = location.is_dir() and not read_model_card(location).config.generator.is_scale_invariant
+    if runs_at_every_size and _count_sampled_sizes(files) > _MAX_CACHED_SIZES:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     with skip_unused_imports():
         return pargan_tf.load(location)

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from pargan_tf.config.base import flatten
 from pargan_tf.config.presets import PRESETS
-from pargan_tf.config.schema import LENGTH_SETTINGS, Config, find_unused_settings, flatten
+from pargan_tf.config.schema import LENGTH_SETTINGS, Config
 from pargan_tf.errors import ParganError, suggest_name
 from pargan_tf.utils.documents import format_yaml, parse_yaml
 from pargan_tf.utils.files import read_text
@@ -21,7 +21,7 @@ TASK_DIRECTORY = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _P
 _TASK_NAME = re.compile(r"(?P<source>[^/\\]+?)2(?P<targets>[^/\\]+)")
 _PAPER_DATASETS = {"synthia": "SYNTHIA", "init": "INIT", "book_covers": "book covers"}
 _TEXT_SETTINGS = ("name", "source", "data")
-_REMOVED_SETTINGS = ("generator.guided", "generator.draws", "generator.saturation")
+_SECTIONS = ("generator", "loss", "discriminator", "optimizer")
 
 
 def list_task_names() -> list[str]:
@@ -64,13 +64,13 @@ def choose_preset(settings: dict[str, Any], paper_dataset: str | None) -> tuple[
         return "paper", f"the data is {paper_dataset}, which the paper uses"
     if not settings.get("targets"):
         return "fast", "it is the default for explicit parameters"
-    for preset in ("quality", "paper", "fast") if get_paper_dataset(settings) else ("quality", "fast"):
-        with suppress(ParganError):
-            build_config(settings | {"preset": preset}, "")
-            if preset == "quality":
-                return preset, "it gives the best images in minutes; --preset fast needs no download"
-            return preset, "the given settings apply to it and not to quality"
-    return "quality", "it is the default"
+    return "quality", "it gives the best images in minutes; --preset fast needs no download"
+
+
+@cache
+def get_preset_defaults(preset: str) -> dict[str, Any]:
+    """Return the value of every setting that `preset` has, by its dotted name."""
+    return flatten(Config(name="", **PRESETS[preset]).model_dump()) | {"preset": preset, "ranges": {}, "domains": {}}
 
 
 def read_task(task: str) -> dict[str, Any]:
@@ -113,12 +113,17 @@ def build_config(settings: dict[str, Any], origin: str, base: dict[str, Any] | N
     preset = str(((base or {}) | settings)["preset"])
     if preset not in PRESETS:
         raise ParganError(f"Unknown preset '{preset}'. {suggest_name(preset, PRESETS)}")
-    config = validate_settings(_apply_layer(base or {**PRESETS[preset], "preset": preset}, settings), origin)
-    validated, unused = flatten(config.model_dump()), find_unused_settings(config.model_dump())
+    defaults = base or {**PRESETS[preset], "preset": preset}
+    for name, sections in {"generator.kind": ["generator"], "loss.kind": ["loss", "discriminator"]}.items():
+        if flatten(settings).get(name) not in (None, (get_preset_defaults(preset) | flatten(defaults))[name]):
+            defaults = {key: value for key, value in defaults.items() if key not in sections}  # For another kind.
+    config = validate_settings(_apply_layer(defaults, settings), origin)
+    validated, unused = flatten(config.model_dump()), config.list_unused()
     for key, value in flatten(settings).items():
         if isinstance(value, bool) and not isinstance(validated.get(key), bool):  # pydantic reads true as 1.
             raise ParganError(f"In {origin}: {key} takes a number, not {str(value).lower()}.")
-        if key in unused and base is None:  # A resumed run refuses any change to these.
+        # A resumed run refuses any change to these.
+        if key in unused and base is None and value not in (0, get_preset_defaults(preset).get(key)):
             raise ParganError(f"In {origin}: {key} has no effect {unused[key]}.")
     return config
 
@@ -131,10 +136,8 @@ def validate_settings(settings: dict[str, Any], origin: str) -> Config:
         problems: dict[tuple[Any, ...], str] = {}
         for error in invalid.errors():
             key = ".".join(str(part) for part in error["loc"] if "[" not in str(part))
-            if error["type"] == "extra_forbidden" and key in _REMOVED_SETTINGS:
-                problem = f"the setting '{key}' no longer exists. Delete it"
-            elif error["type"] == "extra_forbidden":
-                problem = f"unknown setting '{key}'. {suggest_name(key, _list_similar_settings(key))}"
+            if error["type"] == "extra_forbidden":
+                problem = _describe_unknown_setting(key)
             elif error["type"] == "value_error":
                 problem = error["msg"].removeprefix("Value error, ")
             else:
@@ -157,10 +160,12 @@ def format_config(config: Config) -> str:
     return format_yaml(config.model_dump(mode="json"))
 
 
-def _list_similar_settings(key: str) -> list[str]:
-    """Candidates for a mistyped key: the nested setting of that name, or else all settings."""
-    names = [*flatten(Config(name="", steps=1).model_dump()), "ranges", "domains"]
-    return [name for name in names if name.endswith(f".{key}")] or names
+def _describe_unknown_setting(key: str) -> str:
+    if presets := [f"--preset {preset}" for preset in PRESETS if key in get_preset_defaults(preset)]:
+        return f"{key} has no effect on this preset's networks. Remove it, or use {' or '.join(presets)}"
+    names = sorted({name for preset in PRESETS for name in get_preset_defaults(preset)})
+    nested_names = [name for name in names if name.endswith(f".{key}")]
+    return f"unknown setting '{key}'. {suggest_name(key, nested_names or names)}"
 
 
 def _parse_override(text: str) -> dict[str, Any]:
@@ -191,7 +196,7 @@ def _normalize_settings(settings: dict[Any, Any], origin: str) -> dict[str, Any]
             value = {name: value}
         elif key == "targets" and isinstance(value, str):
             value = [target.strip() for target in value.split(",") if target.strip()]
-        elif value is None and isinstance(Config(name="", steps=1).model_dump().get(key), dict):
+        elif value is None and key in (*_SECTIONS, "ranges", "domains"):
             continue
         if section in normalized:
             previous = normalized[section]

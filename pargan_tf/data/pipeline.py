@@ -36,8 +36,7 @@ class Sampler:
     def __init__(self, config: Config, dataset: Dataset) -> None:
         self.config, self.dataset = config, dataset
         # X ∪ Y teaches that p=0 changes nothing. Some generators have that built in, and CycleGAN has no p.
-        has_soft_p = not config.explicit and config.generator.p_input != "none"
-        learns_zero = has_soft_p and config.generator.kind == "resnet"
+        learns_zero = not config.explicit and config.generator.takes_p and not config.generator.is_identity_at_zero
         self.sources = [(dataset.source, file) for file in dataset.domains[dataset.source].train]
         self.targets = [
             (name, file)

@@ -1,4 +1,4 @@
-"""A learned correction for mixtures of soft parameters. `models/objectives/mixing_loss.py` trains it."""
+"""The frozen correction for mixtures of soft parameters that some stored models have."""
 
 from typing import Any
 
@@ -18,9 +18,6 @@ class Mixer(ConstructorConfig, keras.layers.Layer):
 
     Args:
         parameter_count: The length of p.
-
-    Example:
-        maps, correction = Mixer(2)(features, scale_maps(effects, p), p)  # correction: [B, H, W, 6] in [-1, 1].
     """
 
     def __init__(self, parameter_count: int, **kwargs: Any) -> None:
@@ -33,10 +30,10 @@ class Mixer(ConstructorConfig, keras.layers.Layer):
         self.head = build_dense(self, "head", _HIDDEN_UNITS, 6, 0.01, "tanh")
         self.built = True
 
-    def call(self, features: tf.Tensor, effects: list[Maps], p: tf.Tensor) -> tuple[Maps, tf.Tensor]:
+    def call(self, features: tf.Tensor, effects: list[Maps], p: tf.Tensor) -> Maps:
         overlap = tf.minimum(tf.reduce_sum(p * tf.cumsum(p, 1, exclusive=True), 1), 1)[:, None, None, None]
         correction = overlap * self.head(self.hidden(tf.concat([features, *tf.nest.flatten(effects)], -1)))
         log_gain, offset = tf.split(correction, 2, -1)
         maps = compose_maps(effects)
         offset = maps.offset * tf.exp(log_gain) + _MAX_OFFSET * offset
-        return Maps(maps.log_gain + log_gain, offset, maps.log_saturation), correction
+        return Maps(maps.log_gain + log_gain, offset, maps.log_saturation)

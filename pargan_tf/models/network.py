@@ -1,9 +1,10 @@
 """The base class of all networks."""
 
-from typing import Any
+from typing import Any, Self
 
 from pargan_tf.compat import keras
 from pargan_tf.layers.base import ConstructorConfig
+from pargan_tf.storage.migrations import migrate_arguments
 
 
 class Network(ConstructorConfig, keras.Model):
@@ -15,3 +16,18 @@ class Network(ConstructorConfig, keras.Model):
 
     def build(self, input_shape: Any) -> None:
         self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            name: keras.saving.serialize_keras_object(value) if isinstance(value, keras.Model) else value
+            for name, value in super().get_config().items()
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        arguments = migrate_arguments(cls.__name__, config)
+        return cls(**{name: _deserialize(value) for name, value in arguments.items()})
+
+
+def _deserialize(value: Any) -> Any:
+    return keras.saving.deserialize_keras_object(value) if isinstance(value, dict) else value

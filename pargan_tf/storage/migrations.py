@@ -1,6 +1,7 @@
-"""Converts the settings and tensors of format versions 1 to 3. No other module knows those formats.
+"""Converts what earlier releases stored. No other module knows those formats.
 
-Versions 4 to 7 need no conversion: the settings that were added since default to off.
+A stored config states every setting, so one that it lacks was added later. A new setting therefore needs no new format
+version, only its former value in `_FORMER_VALUES`.
 """
 
 import re
@@ -9,11 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from pargan_tf.config.schema import Config, find_unused_settings, set_dotted
+from pargan_tf.config.generators import GENERATORS, ResnetSettings
+from pargan_tf.config.objectives import OBJECTIVES, PatchGanSettings
+from pargan_tf.config.schema import Config
 from pargan_tf.errors import ParganError
 
 Arrays = dict[str, np.ndarray]
 
+# For each kind of generator or objective, the values that give the behavior from before each setting existed.
+_FORMER_VALUES: dict[str, dict[str, dict[str, Any]]] = {
+    "gain": {"generator": {"margin": 0}},
+    "unet": {"generator": {"imagenet_features": False, "gamma_interpolation": False}},
+    "cycle": {
+        "loss": {"cycle_noise": 0.0, "regressor_half_life": 0},
+        "discriminator": {"jitter": 0.0, "statistics": False},
+    },
+    "one_sided": {"loss": {"structure_delta": 0.0}},
+}
+_FORMER_TOP_LEVEL_VALUES = {"uses_per_read": 1, "graded_images": 0, "validation_images": 0}
+_RETIRED_ARGUMENTS = ("mixture_discriminator", "mixing_weight", "mixed_training")
 _NETWORK_PREFIX = re.compile(r"(adam\.\w+\.(mean|square)\.)?(G|F|D_X|D_Y|D_M|R)\.|average\.")
 _EMBEDDING_SIZE = 64
 _RENAMES = (
@@ -28,16 +43,48 @@ _RENAMES = (
 )
 
 
-def migrate_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
-    """The contents of a `config.yaml` of format `version`, as the current format states them."""
-    if version >= 4 or not isinstance(settings.get("generator"), dict):
+def is_stored_config(settings: dict[str, Any]) -> bool:
+    """Whether a task file is a run's `config.yaml`, which states every setting."""
+    has_sections = all(isinstance(settings.get(name), dict) for name in ("generator", "loss", "discriminator"))
+    return has_sections and {"preset", "strategy", "keep_checkpoints", "cache_gigabytes"} <= settings.keys()
+
+
+def migrate_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's `config.yaml` as the current release states it."""
+    if not is_stored_config(settings):
         return settings
-    # `migrate_arrays` infers these three from the weights.
-    generator = {k: v for k, v in settings["generator"].items() if k not in ("guided", "draws", "saturation")}
-    settings = settings | {"generator": generator}
-    for name in find_unused_settings(settings):  # They were accepted and ignored.
-        settings = set_dotted(settings, name, 0)
-    return settings
+    if "kind" not in settings["loss"] and settings["generator"].get("kind") in GENERATORS:
+        settings = settings | _split_flat_sections(settings)
+    for name in ("generator", "loss"):
+        for section, values in _FORMER_VALUES.get(str(settings[name].get("kind")), {}).items():
+            settings = settings | {section: values | settings[section]}
+    return _FORMER_TOP_LEVEL_VALUES | settings
+
+
+def _split_flat_sections(settings: dict[str, Any]) -> dict[str, Any]:
+    """Each section once held the settings of every kind. Keep those that apply."""
+    generator, loss, discriminator = (dict(settings[name]) for name in ("generator", "loss", "discriminator"))
+    generator["use_mixer"] = len(settings.get("targets") or ()) > 1 and bool(loss.get("mixing"))
+    loss["kind"] = "one_sided" if discriminator.get("backbone_blocks") else "cycle"
+    objective = OBJECTIVES[loss["kind"]]
+    classes = GENERATORS[generator["kind"]], objective, objective.discriminator_class
+    sections = {"generator": generator, "loss": loss, "discriminator": discriminator}
+    return {
+        name: {key: value for key, value in section.items() if key in settings_class.model_fields}
+        for (name, section), settings_class in zip(sections.items(), classes, strict=True)
+    }
+
+
+def migrate_arguments(class_name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A network's constructor arguments from a `.keras` file, as the current release takes them."""
+    arguments = {name: value for name, value in arguments.items() if name not in _RETIRED_ARGUMENTS}
+    if class_name == "UnetGenerator":
+        arguments.setdefault("imagenet_features", arguments.pop("use_imagenet_features", False))
+        return _FORMER_VALUES["unet"]["generator"] | arguments
+    if class_name == "OneSidedParGAN":
+        arguments.pop("target_discriminator", None)
+        return _FORMER_VALUES["one_sided"]["loss"] | arguments
+    return arguments
 
 
 def migrate_arrays(arrays: Arrays, metadata: dict[str, str], config: Config) -> Arrays:
@@ -45,8 +92,13 @@ def migrate_arrays(arrays: Arrays, metadata: dict[str, str], config: Config) -> 
 
     The file states its own version, because a resumed run can hold checkpoints that are older than its `model.json`.
     """
-    if "format_version" in metadata:
-        return arrays
+    if "format_version" not in metadata:
+        arrays = _migrate_format_3(arrays, config)
+    # The mixer is frozen, at the average that the model translates with.
+    return arrays | {f"G.{name[8:]}": array for name, array in arrays.items() if name.startswith("average.mixer.")}
+
+
+def _migrate_format_3(arrays: Arrays, config: Config) -> Arrays:
     try:
         if "step" not in arrays:
             return _migrate_network(arrays, "G", 1, config)
@@ -86,6 +138,7 @@ def _migrate_network(arrays: Arrays, network: str, exponent: int, config: Config
 
 
 def _list_conditioned_generator_blocks(config: Config) -> list[str]:
+    assert isinstance(config.generator, ResnetSettings)
     p_input = config.generator.p_input
     blocks = ["up_0"] + ["down_0", "down_1", "down_2"] * (p_input == "encoder")
     return [] if p_input == "none" else blocks + ["up_1", "up_2"] * (p_input == "decoder" or config.generator.skips)
@@ -93,6 +146,7 @@ def _list_conditioned_generator_blocks(config: Config) -> list[str]:
 
 def _list_conditioned_discriminator_blocks(config: Config) -> list[str]:
     settings = config.discriminator
+    assert isinstance(settings, PatchGanSettings)
     every = [*(f"block_{index + 1}" for index in range(settings.layers)), "score"]
     blocks = {"once": ["block_1"], "every": every}.get(settings.p_input, [])
     return [f"scale_{scale}.{block}" for scale in range(settings.scales) for block in blocks]

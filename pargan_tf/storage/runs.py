@@ -37,12 +37,13 @@ class ModelCard:
     parameters: Parameters
     data: dict[str, str] = field(default_factory=dict)  # A fingerprint of each domain's training files.
     data_content: dict[str, str] = field(default_factory=dict)  # A digest of those files' bytes, where recorded.
-    grayscale: bool = False  # Whether every training image is grey, so that outputs must be.
+    grayscale: bool = False  # Whether every training image is gray, so that outputs must be.
+    inverse: bool = False  # Whether the weights are those of F, which undoes p.
 
     def write(self, directory: Path) -> None:
         write_text(directory / CONFIG, format_config(self.config))
         card = {"format_version": FORMAT_VERSION, "parameters": list(map(asdict, self.parameters)), "data": self.data}
-        card |= {"data_content": self.data_content, "grayscale": self.grayscale}
+        card |= {"data_content": self.data_content, "grayscale": self.grayscale, "inverse": self.inverse}
         write_text(directory / CARD, json.dumps(card, indent=1))
 
     @classmethod
@@ -56,10 +57,8 @@ class ModelCard:
             raise ParganError(f"{directory / CARD} is damaged: {error}") from None
         if newer:
             raise ParganError(f"{directory} has format version {version}. Upgrade pargan-tf to open it.")
-        config = validate_settings(
-            migrate_settings(read_settings(directory / CONFIG), version), str(directory / CONFIG)
-        )
-        optional = {key: card[key] for key in ("data", "data_content", "grayscale") if key in card}
+        config = validate_settings(migrate_settings(read_settings(directory / CONFIG)), str(directory / CONFIG))
+        optional = {key: card[key] for key in ("data", "data_content", "grayscale", "inverse") if key in card}
         return cls(config, Parameters(items, soft=not config.explicit), **optional)
 
 

@@ -7,8 +7,6 @@ from pargan_tf.data.dataset import Dataset
 
 DAY_SECONDS = 86400
 _CORE_FLOPS, _GPU_FLOPS = 30e9, 30e12  # Sustained. The first was measured with AVX2; the second is assumed.
-_BACKBONE_BLOCK_FLOPS = 72e3  # A pixel: three passes forward and one backward.
-_IMAGENET_FLOPS = 56e3  # A pixel.
 
 
 def format_duration(seconds: float) -> str:
@@ -16,20 +14,6 @@ def format_duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.{0 if seconds >= 10 * length else 1}f} {unit}"
     return f"{seconds:.0f} s"
-
-
-def estimate_step_flops(config: Config) -> float:
-    """The arithmetic of one step. Narrow layers count for more than they compute, because memory limits them."""
-    filters, blocks = config.generator.filters, config.generator.blocks
-    products = {
-        "resnet": 294 * filters + (18 + 18 * blocks) * filters**2,
-        "gain": 800 * filters + (16 + 5 * blocks) * filters**2,
-        "unet": 3000 * filters + (100 + 18 * blocks) * filters**2,
-    }[config.generator.kind]
-    depth = max(config.discriminator.backbone_blocks, default=0)
-    pass_count = 1 if depth else 4  # Each is forward once and backward twice.
-    generator_flops = 6 * products + config.generator.has_imagenet_features * _IMAGENET_FLOPS
-    return (pass_count * generator_flops + depth * _BACKBONE_BLOCK_FLOPS) * config.size**2 * config.batch_size
 
 
 def estimate_seconds(config: Config, dataset: Dataset) -> float:
@@ -41,4 +25,4 @@ def estimate_seconds(config: Config, dataset: Dataset) -> float:
     file_count = sum(len(split.train) for split in dataset.domains.values())
     step_count = config.steps or (config.epochs or 0) * file_count / config.batch_size
     rate = _GPU_FLOPS if tf.config.get_visible_devices("GPU") else (os.cpu_count() or 1) * _CORE_FLOPS
-    return step_count * estimate_step_flops(config) / rate
+    return step_count * config.batch_size * config.loss.estimate_flops(config) / rate

@@ -32,14 +32,10 @@ def adapt_weights(stored: Mapping[str, np.ndarray], old: Parameters, fresh: Arra
         bias = name.removesuffix("kernel") + "bias"
         adapted[bias] = (stored[bias] + offset @ rows).astype(np.float32)
     for name, array in fresh.items():
-        # These layers have a channel for each parameter, and are small enough to learn again.
-        if old != new and (name.startswith("R.readout.") or ".mixer." in name):
+        # This layer has a channel for each parameter, and is small enough to learn again.
+        if old != new and name.startswith("R.readout."):
             adapted[name] = array
-        elif (
-            name.startswith("G.")
-            and ".mixer." not in name
-            and (name not in stored or adapted[name].shape != array.shape)
-        ):
+        elif name.startswith("G.") and (name not in stored or adapted[name].shape != array.shape):
             raise ParganError(f"The generator settings differ from those of --init-from: '{name}' does not fit.")
         elif adapted[name].shape != array.shape:
             adapted[name] = array

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from pargan_tf.config import tasks
+from pargan_tf.config.base import flatten
 from pargan_tf.config.presets import PRESETS
-from pargan_tf.config.schema import LENGTH_SETTINGS, OPERATIONAL_SETTINGS, Config, flatten
+from pargan_tf.config.schema import LENGTH_SETTINGS, OPERATIONAL_SETTINGS, Config
 from pargan_tf.data.layouts import identify_paper_dataset
 from pargan_tf.data.listing import is_system_file
 from pargan_tf.errors import ParganError
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import locate_weights
+from pargan_tf.storage.migrations import is_stored_config, migrate_settings
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.documents import read_json
 from pargan_tf.utils.files import read_text
@@ -66,9 +68,14 @@ def plan_run(
     Raises:
         ParganError: `directory` is not a run, or an explicit setting would change what the run learns.
     """
-    settings, origin = tasks.apply_overrides(_read_task(task), overrides, flags), f"task '{task}'"
+    settings, origin = (
+        tasks.apply_overrides(_read_task(task), overrides, flags),
+        f"task '{task}'",
+    )
     directory = directory or runs.RUNS / str(settings["name"])
     previous = _read_resumable_card(directory)
+    if previous is None and flatten(settings).get("generator.use_mixer"):
+        raise ParganError("generator.use_mixer applies only to runs that began with it. Remove the setting.")
     if previous is None and init_from is not None:
         return _plan_fine_tuning(directory, settings, origin, locate_weights(init_from))
     if previous is None:
@@ -77,7 +84,6 @@ def plan_run(
         preset, reason = tasks.choose_preset(settings, paper_dataset)
         requested = tasks.apply_overrides({}, overrides, flags) if task in tasks.list_task_names() else settings
         config = tasks.build_config(settings | {"preset": preset}, origin)
-        _refuse_mixer(config)
         return RunPlan(directory, config, None, reason, _states_length_or_preset(requested))
 
     config = tasks.build_config(settings, f"{origin}, resuming {directory}", _get_settings(previous, directory))
@@ -91,25 +97,16 @@ def plan_run(
 def _plan_fine_tuning(directory: Path, settings: dict[str, Any], origin: str, model: Path) -> RunPlan:
     """The model gives the networks' settings. The task, the data and the length start from their defaults."""
     stored = runs.ModelCard.read(model).config
-    inherited = stored.model_dump(include=_INHERITED_SETTINGS)
-    inherited["loss"]["mixing"] = 0.0
+    inherited = _remove_mixer(stored.model_dump(include=_INHERITED_SETTINGS))
     config = tasks.build_config(settings, f"{origin}, from {model}", PRESETS[stored.preset] | inherited)
-    _refuse_mixer(config)
     old, new = flatten(stored.model_dump()), flatten(config.model_dump())
-    changes = [f"{key}={old[key]}, not {new[key]}" for key in _ARCHITECTURE_SETTINGS if old[key] != new[key]]
+    shared = [key for key in _ARCHITECTURE_SETTINGS if key in old and key in new]
+    changes = [f"{key}={old[key]}, not {new[key]}" for key in shared if old[key] != new[key]]
     if stored.explicit != config.explicit:
         changes.append("explicit parameters, not targets" if stored.explicit else "targets, not explicit parameters")
     if changes:
         raise ParganError(f"--init-from {model} has {'; '.join(changes)}. Fine-tuning cannot change that.")
     return RunPlan(directory, config, None, f"the weights come from {model}", _states_length_or_preset(settings), model)
-
-
-def _refuse_mixer(config: Config) -> None:
-    if config.learns_mixtures:
-        raise ParganError(
-            f"loss.mixing={config.loss.mixing:g} applies only to runs that began with it, because composition without "
-            "the mixer is more accurate. Remove the setting, and give any photos of mixtures in `domains`."
-        )
 
 
 def _states_length_or_preset(settings: dict[str, Any]) -> bool:
@@ -132,13 +129,14 @@ def check_same_data(plan: RunPlan, card: runs.ModelCard) -> None:
 
 
 def _read_task(task: str) -> dict[str, Any]:
-    """A run's own config.yaml may be in an earlier format, which its card migrates."""
-    path = Path(task).expanduser()
-    if path.name == runs.CONFIG and path.is_file() and _has_card(path.parent):
-        settings = _get_settings(runs.ModelCard.read(path.parent), path.parent)
-        del settings["loss"]["mixing"]  # A resumed run inherits it, and a new one cannot have it.
-        return settings
-    return tasks.read_task(task)
+    """A run's own config.yaml may be from an earlier release."""
+    settings = tasks.read_task(task)
+    return _remove_mixer(migrate_settings(settings)) if is_stored_config(settings) else settings
+
+
+def _remove_mixer(settings: dict[str, Any]) -> dict[str, Any]:
+    """Nothing trains a mixer, so a new run has none. A resumed run keeps its own."""
+    return settings | {"generator": {key: value for key, value in settings["generator"].items() if key != "use_mixer"}}
 
 
 def _get_settings(card: runs.ModelCard, directory: Path) -> dict[str, Any]:
@@ -184,8 +182,7 @@ def _has_orphaned_config(directory: Path) -> bool:
 
 
 def _log_inherited_settings(config: Config, settings: dict[str, Any], directory: Path) -> None:
-    defaults = flatten(Config(name="", steps=1).model_dump() | {"steps": None})
-    defaults |= flatten(PRESETS[config.preset]) | {"preset": config.preset}
+    defaults = tasks.get_preset_defaults(config.preset)
     explicit = flatten(settings)
     inherited = [
         f"{key}={value}"

@@ -20,8 +20,9 @@ class Generator(Network):
     """
 
     max_pixels: ClassVar[int]
-    is_identity_at_zero: ClassVar[bool]  # For soft p, by construction.
     is_scale_invariant: ClassVar[bool]  # Whether an image looks the same when it is translated at another size.
+    # False states that no row of a soft p has two nonzero values in training, which lets a generator do less work.
+    mixed_training = True
 
     def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
         x, p = inputs
@@ -38,6 +39,5 @@ class Generator(Network):
         """The first feature map that depends on both the image and p (the paper's supplement, 1.8)."""
         raise NotImplementedError
 
-    def check_training_p(self, p: tf.Tensor) -> list[tf.Operation]:
-        """Assertions that `training=True` supports this p."""
-        return []
+    def load_pretrained_weights(self) -> None:
+        """Download the weights of any frozen part. Call it once before training from scratch."""

@@ -28,10 +28,10 @@ class GainGenerator(MapGenerator):
         filters: The width of the first layer.
         block_count: The number of residual blocks.
         margin: For soft p, the pixels that are mirrored around the scaled image.
-        use_mixer: Add a `Mixer`, which `MixingLoss` trains.
+        use_mixer: Add a `Mixer`, for the stored models that have one. Nothing trains it.
         grayscale: Convert the input and the output to gray.
         cpu_optimized: Use the layers that are faster in float32 on a CPU. The weights are the same.
-        mixed_training: Accept several nonzero soft parameters in a row with `training=True`, which is slower.
+        mixed_training: False is faster with several parameters, but a row of p with two nonzero values then gives NaN.
 
     Example:
         y = GainGenerator(parameter_count=2, image_size=128)([x, p])
@@ -48,7 +48,7 @@ class GainGenerator(MapGenerator):
         use_mixer: bool = False,
         grayscale: bool = False,
         cpu_optimized: bool = False,
-        mixed_training: bool = False,
+        mixed_training: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -75,7 +75,6 @@ class GainGenerator(MapGenerator):
         self.head = build_dense(self, "head", _FINE_CHANNELS, MAP_CHANNELS, gain=0.1)
         # A shortcut for the part of an effect that is the same on every image.
         self.direct = build_dense(self, "direct", EMBEDDING_SIZE, MAP_CHANNELS, gain=0.05)
-        self.mixer = None
         if use_mixer:
             self.mixer = build_layer(Mixer(parameter_count, dtype=self.dtype_policy, name="mixer"), _FINE_CHANNELS)
 

@@ -16,12 +16,10 @@ _SIDE_MULTIPLE = 16  # oneDNN compiles its convolutions anew for every shape.
 class MapGenerator(Generator):
     """Detail comes from the input, so the output is sharp at any size. Soft p scales the maps, so p=0 is the identity.
 
-    With `training=True` there is no margin. Unless `mixed_training` is set, each row of a soft p may then have only
-    one nonzero value, so that the decoder runs once instead of once for each parameter.
+    With `training=True` there is no margin.
     """
 
     max_pixels = 120_000_000
-    is_identity_at_zero = True
     is_scale_invariant = True
 
     parameter_count: int
@@ -29,8 +27,7 @@ class MapGenerator(Generator):
     soft: bool
     margin: int
     grayscale: bool
-    mixed_training: bool
-    mixer: keras.layers.Layer | None
+    mixer: keras.layers.Layer | None = None
     gamma_interpolation = False
 
     def extract_features(self, x: tf.Tensor) -> Encoding:
@@ -56,12 +53,6 @@ class MapGenerator(Generator):
     def compute_latent(self, encoding: Encoding, p: tf.Tensor) -> tf.Tensor:
         return self.compute_maps(encoding, p).to_tensor()
 
-    def check_training_p(self, p: tf.Tensor) -> list[tf.Operation]:
-        if not self.soft or self.parameter_count == 1 or self.mixed_training:
-            return []
-        message = "In training, each row of a soft p may have only one nonzero value. Set mixed_training=True."
-        return [tf.debugging.Assert(tf.reduce_all(tf.math.count_nonzero(p, 1) <= 1), [message, p])]
-
     def apply_maps(self, x: tf.Tensor, maps: Maps) -> tf.Tensor:
         y = apply_maps(x, maps)
         return to_grayscale(y) if self.grayscale else y
@@ -71,14 +62,16 @@ class MapGenerator(Generator):
         x, small, *features = encoding
         if not self.soft:
             return self.predict_maps(features, p)
-        if training and self.mixed_training:
-            return compose_maps(self._scale_effects(small, self.predict_effects(features), p))
-        if training:
+        if training and not self.mixed_training:  # The decoder then runs once, instead of once for each parameter.
             active = tf.one_hot(tf.argmax(tf.cast(p, tf.float32), 1), self.parameter_count, dtype=x.dtype)
-            effects = [self.predict_maps(features, active)]
-            return self._scale_effects(small, effects, tf.reduce_max(p, 1, keepdims=True))[0]
+            # XLA drops assertions, so a mixed row is made to fail as a divergence.
+            is_mixed = tf.math.count_nonzero(p, 1, keepdims=True) > 1
+            strength = tf.where(is_mixed, tf.constant(float("nan"), p.dtype), tf.reduce_max(p, 1, keepdims=True))
+            return self._scale_effects(small, [self.predict_maps(features, active)], strength)[0]
         effects = self._scale_effects(small, self.predict_effects(features), p)
-        maps = self.mixer(features[-1], effects, p)[0] if self.mixer else compose_maps(effects)
+        if training:
+            return compose_maps(effects)
+        maps = self.mixer(features[-1], effects, p) if self.mixer else compose_maps(effects)
         rows, columns = (slice(self.margin, self.margin + side) for side in self._compute_working_size(x))
         return Maps(*(part[:, rows, columns] for part in maps))
 

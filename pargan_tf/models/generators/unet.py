@@ -39,8 +39,8 @@ class UnetGenerator(MapGenerator):
     The width doubles at each of four stride-2 levels. The other arguments are those of `GainGenerator`.
 
     Args:
-        use_imagenet_features: Add a frozen ResNet-18's features to the last three levels. They locate objects, which
-            the encoder is slow to learn. Before training, call `generator.imagenet.load_pretrained_weights()`.
+        imagenet_features: Add a frozen ResNet-18's features to the last three levels. They locate objects, which
+            the encoder is slow to learn. Before training, call `generator.load_pretrained_weights()`.
         gamma_interpolation: Interpolate each pixel's gamma for a soft p between 0 and 1, instead of its log gain.
 
     Example:
@@ -53,20 +53,20 @@ class UnetGenerator(MapGenerator):
         image_size: int,
         soft: bool = True,
         filters: int = 16,
-        block_count: int = 3,
+        block_count: int = 1,
         margin: int = 8,
         grayscale: bool = False,
         cpu_optimized: bool = False,
-        mixed_training: bool = False,
-        use_imagenet_features: bool = False,
-        gamma_interpolation: bool = False,
+        mixed_training: bool = True,
+        imagenet_features: bool = True,
+        gamma_interpolation: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.parameter_count, self.image_size, self.soft = parameter_count, image_size, soft
         self.filters, self.block_count, self.margin = filters, block_count, margin
         self.grayscale, self.cpu_optimized, self.mixed_training = grayscale, cpu_optimized, mixed_training
-        self.use_imagenet_features, self.mixer = use_imagenet_features, None
+        self.imagenet_features = imagenet_features
         self.gamma_interpolation = gamma_interpolation
 
         widths, levels = [filters * 2**level for level in range(_LEVEL_COUNT + 1)], range(_LEVEL_COUNT)
@@ -86,7 +86,7 @@ class UnetGenerator(MapGenerator):
         ]
         self.merge = [self._build_activated_block(f"merge_{i}", widths[i], widths[i], 3) for i in levels]
         self.head = build_conv_block(self, "head", filters, 6, 3, stddev=0.02 / filters**0.5)
-        if use_imagenet_features:
+        if imagenet_features:
             self.imagenet = Resnet18(dtype=self.dtype_policy, name="imagenet")
             self.laterals = [
                 build_dense(self, f"lateral_{i}", channel_count, widths[i + 1], _LATERAL_GAIN)
@@ -101,9 +101,13 @@ class UnetGenerator(MapGenerator):
             self, name, channel_count, filters, size, activation="leaky_relu", stddev=stddev, **options
         )
 
+    def load_pretrained_weights(self) -> None:
+        if self.imagenet_features:
+            self.imagenet.load_pretrained_weights()
+
     def extract_features(self, x: tf.Tensor) -> Encoding:
         levels = [self.stem(x)]
-        features = self.imagenet(x) if self.use_imagenet_features else []
+        features = self.imagenet(x) if self.imagenet_features else []
         for index, layer in enumerate(self.down):
             levels.append(layer(levels[-1]))
             if features and index:

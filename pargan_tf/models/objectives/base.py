@@ -1,7 +1,7 @@
 """The training step of a GAN: two optimizers, mixed precision, distribution and the weight average."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from pargan_tf.compat import get_variable, keras, tf
 from pargan_tf.data.batch import Batch
@@ -112,8 +112,7 @@ class AdversarialModel(Network):
         dtype = self.generator.compute_dtype
         *images, p = map(tf.convert_to_tensor, data)
         x, y = (to_signed(image, dtype) if image.dtype == tf.uint8 else tf.cast(image, dtype) for image in images)
-        with tf.control_dependencies(self.generator.check_training_p(p)):
-            return Batch(x, y, tf.identity(tf.cast(p, dtype)))
+        return Batch(x, y, tf.cast(p, dtype))
 
     def draw_for_replica(self, batch: Batch) -> Any:
         context, batch_size = tf.distribute.get_replica_context(), get_shape(batch.p)[0]
@@ -191,16 +190,6 @@ class AdversarialModel(Network):
     def get_inference_variables(self) -> Variables:
         """The generator's variables to translate with: their moving averages, where those are kept."""
         return get_named_variables(self.generator) | self.get_average_variables()
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            name: keras.saving.serialize_keras_object(value) if isinstance(value, keras.Model) else value
-            for name, value in super().get_config().items()
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**{name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
 
     def get_compile_config(self) -> dict[str, Any] | None:
         if not hasattr(self, "generator_optimizer"):

@@ -5,13 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pargan_tf.compat import keras, tf
+from pargan_tf.config.objectives import CycleSettings, PatchGanSettings
 from pargan_tf.layers.base import register_serializable
+from pargan_tf.models.discriminators.patch import Discriminator
 from pargan_tf.models.discriminators.regressor import add_regression_losses, decay_weight
-from pargan_tf.models.objectives import losses, mixing_loss
+from pargan_tf.models.objectives import losses
 from pargan_tf.models.objectives.base import AdversarialModel, Batch, Tensors
 from pargan_tf.models.objectives.image_pool import ImagePool, PoolQuery
 from pargan_tf.models.objectives.step_random import Stream
 from pargan_tf.ops.resample import shift_images
+from pargan_tf.storage.runs import ModelCard
 
 
 class Draws(NamedTuple):
@@ -20,7 +23,6 @@ class Draws(NamedTuple):
     shift: tf.Tensor | None = None  # The (down, right) pixels by which images move before they are scored.
     noise: tf.Tensor | None = None  # Added to generated images before they are translated back.
     pool: PoolQuery | None = None
-    mixture: tf.Tensor | None = None  # See `mixing_loss.choose_other_parameters`.
 
 
 @register_serializable
@@ -36,7 +38,6 @@ class ParGAN(AdversarialModel):
         source_discriminator: D_X.
         target_discriminator: D_Y.
         regressor: R, which estimates an explicit p.
-        mixture_discriminator: D_M, which trains the generator's mixer.
         cycle_weight: λ in Eq. 6.
         cycle_noise: The standard deviation of the noise that generated images get before they are clipped and
             translated back, on the [-1, 1] scale. 0 does neither.
@@ -46,9 +47,8 @@ class ParGAN(AdversarialModel):
         image_size: S, which the pool needs.
         regressor_weight: The initial weight of R's loss on generated images.
         regressor_half_life: In updates. That weight decays to a twentieth; 0 keeps it constant.
-        mixing_weight: The weight of D_M's loss on the mixer.
         average_decay: The decay of G's moving average. 0 keeps none.
-        seed: For shifts, noise, the pool and mixtures.
+        seed: For shifts, noise and the pool.
 
     Example:
         model = ParGAN(ResnetGenerator(1), ResnetGenerator(1), Discriminator(1), Discriminator(1))
@@ -64,7 +64,6 @@ class ParGAN(AdversarialModel):
         source_discriminator: keras.Model,
         target_discriminator: keras.Model,
         regressor: keras.Model | None = None,
-        mixture_discriminator: keras.Model | None = None,
         cycle_weight: float = 10.0,
         cycle_noise: float = 0.0,
         per_patch: bool = False,
@@ -73,22 +72,19 @@ class ParGAN(AdversarialModel):
         image_size: int | None = None,
         regressor_weight: float = 2.0,
         regressor_half_life: int = 0,
-        mixing_weight: float = 3.0,
         average_decay: float = 0.0,
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
         loss_names = ["G", "F", "D_X", "D_Y", "cycle"]
         loss_names += ["p_real", "p_generated"] if regressor else []
-        loss_names += mixing_loss.LOSS_NAMES if mixture_discriminator else []
         super().__init__(loss_names, average_decay, seed, **kwargs)
         self.generator, self.inverse_generator = generator, inverse_generator
         self.source_discriminator, self.target_discriminator = source_discriminator, target_discriminator
-        self.regressor, self.mixture_discriminator = regressor, mixture_discriminator
+        self.regressor = regressor
         self.cycle_weight, self.cycle_noise, self.per_patch = cycle_weight, cycle_noise, per_patch
         self.max_shift, self.pool_size, self.image_size = max_shift, pool_size, image_size
         self.regressor_weight, self.regressor_half_life = regressor_weight, regressor_half_life
-        self.mixing_weight = mixing_weight
         if pool_size:
             if not image_size:
                 raise ValueError(f"pool_size={pool_size} needs image_size.")
@@ -96,16 +92,13 @@ class ParGAN(AdversarialModel):
 
     def get_networks(self) -> dict[str, dict[str, keras.Model]]:
         discriminators = {"D_X": self.source_discriminator, "D_Y": self.target_discriminator}
-        optional = {"D_M": self.mixture_discriminator, "R": self.regressor}
         return {
             "generators": {"G": self.generator, "F": self.inverse_generator},
-            "discriminators": discriminators | {name: network for name, network in optional.items() if network},
+            "discriminators": discriminators | ({"R": self.regressor} if self.regressor else {}),
         }
 
     def list_loss_groups(self, batch: Batch, draws: Draws) -> list[Callable[[], tuple[Tensors, Tensors]]]:
-        groups = [self._compute_forward_cycle, self._compute_backward_cycle]
-        groups += [self._compute_mixing] if self.mixture_discriminator else []
-        return [partial(group, batch, draws) for group in groups]
+        return [partial(group, batch, draws) for group in (self._compute_forward_cycle, self._compute_backward_cycle)]
 
     def _compute_forward_cycle(self, batch: Batch, draws: Draws) -> tuple[Tensors, Tensors]:
         """x → G(x, p) → F(G(x, p), p)."""
@@ -131,11 +124,6 @@ class ParGAN(AdversarialModel):
         terms = {"F": loss_f, "D_X": loss_d, "cycle": cycle}
         terms |= {"generators": loss_f + self.cycle_weight * cycle, "discriminators": loss_d}  # Eq. 6
         return terms, {"x": fake_x}
-
-    def _compute_mixing(self, batch: Batch, draws: Draws) -> tuple[Tensors, Tensors]:
-        others = mixing_loss.choose_other_parameters(batch.p, draws.mixture)
-        networks: tuple[Any, Any] = self.generator, self.mixture_discriminator
-        return mixing_loss.compute_mixing_losses(*networks, batch, others, self.mixing_weight, self.per_patch), {}
 
     def _compute_adversarial_losses(
         self, discriminator: keras.Model, domain: str, real: tf.Tensor, fake: tf.Tensor, p: tf.Tensor, draws: Draws
@@ -165,11 +153,38 @@ class ParGAN(AdversarialModel):
             draws = draws._replace(noise=self.cycle_noise * noise)
         if self.pool:
             draws = draws._replace(pool=self.pool.query(global_batch_size))
-        if self.mixture_discriminator:
-            draws = draws._replace(
-                mixture=random.draw_uniform(Stream.MIXTURE, (global_batch_size, batch.p.shape[1], 3))
-            )
         return draws
+
+
+def build_objective(
+    card: ModelCard, build_generator: Callable[..., keras.Model], options: dict[str, Any], **arguments: Any
+) -> ParGAN:
+    """The model for `loss.kind=cycle`. `options` are for its networks, and `arguments` for itself."""
+    config, loss, settings = card.config, card.config.loss, card.config.discriminator
+    assert isinstance(loss, CycleSettings) and isinstance(settings, PatchGanSettings)
+    build_discriminator = partial(
+        Discriminator,
+        len(card.parameters),
+        filters=settings.filters,
+        layer_count=settings.layers,
+        scale_count=settings.scales,
+        normalized=settings.norm,
+        p_input=settings.p_input,
+        positional=config.explicit,
+        use_statistics=settings.statistics,
+        **options,
+    )
+    return ParGAN(
+        build_generator(),
+        build_generator(inverse=True),
+        build_discriminator(name="source_discriminator"),
+        build_discriminator(name="target_discriminator"),
+        cycle_weight=loss.cycle,
+        cycle_noise=loss.cycle_noise,
+        pool_size=settings.pool,
+        image_size=config.size,
+        **arguments,
+    )
 
 
 def _shift(image: tf.Tensor, draws: Draws) -> tf.Tensor:

@@ -5,11 +5,15 @@ from functools import partial
 from typing import Any
 
 from pargan_tf.compat import keras, tf
+from pargan_tf.config.objectives import HeadSettings, OneSidedSettings
 from pargan_tf.layers.base import register_serializable
+from pargan_tf.models.backbones.dinov2 import PATCH_SIZE, load_dinov2
+from pargan_tf.models.discriminators.features import FeatureDiscriminator
 from pargan_tf.models.discriminators.regressor import add_regression_losses, decay_weight
 from pargan_tf.models.objectives import losses
 from pargan_tf.models.objectives.base import AdversarialModel, Batch, Tensors
 from pargan_tf.ops.resample import shift_images
+from pargan_tf.storage.runs import ModelCard
 
 
 @register_serializable
@@ -20,7 +24,6 @@ class OneSidedParGAN(AdversarialModel):
 
     Args:
         generator: G. Its dtype policy sets the precision of the step.
-        target_discriminator: D_Y, on pixels, or None.
         feature_discriminator: D_B, on the backbone's features.
         backbone: A frozen model from images to a list of feature maps.
         regressor: R, which estimates an explicit p.
@@ -36,13 +39,12 @@ class OneSidedParGAN(AdversarialModel):
             the images unchanged that it cannot yet translate well.
 
     Example:
-        model = OneSidedParGAN(UnetGenerator(1, 128), None, FeatureDiscriminator(1, 4), load_dinov2())
+        model = OneSidedParGAN(UnetGenerator(1, 128), FeatureDiscriminator(1, 4), load_dinov2())
     """
 
     def __init__(
         self,
         generator: keras.Model,
-        target_discriminator: keras.Model | None,
         feature_discriminator: keras.Model,
         backbone: keras.Model,
         regressor: keras.Model | None = None,
@@ -54,14 +56,13 @@ class OneSidedParGAN(AdversarialModel):
         regressor_half_life: int = 0,
         average_decay: float = 0.0,
         seed: int = 0,
-        structure_delta: float = 0.0,
+        structure_delta: float = 0.08,
         **kwargs: Any,
     ) -> None:
-        loss_names = ["G", *(["D_Y"] if target_discriminator else []), "D_B", "structure", "pixel"]
+        loss_names = ["G", "D_B", "structure", "pixel"]
         loss_names += ["p_real", "p_generated"] if regressor else []
         super().__init__(loss_names, average_decay, seed, **kwargs)
-        self.generator, self.target_discriminator = generator, target_discriminator
-        self.feature_discriminator, self.backbone = feature_discriminator, backbone
+        self.generator, self.feature_discriminator, self.backbone = generator, feature_discriminator, backbone
         self.structure_weight, self.structure_delta, self.pixel_weight = structure_weight, structure_delta, pixel_weight
         self.per_patch, self.max_shift = per_patch, max_shift
         self.regressor, self.regressor_weight, self.regressor_half_life = (
@@ -71,8 +72,7 @@ class OneSidedParGAN(AdversarialModel):
         )
 
     def get_networks(self) -> dict[str, dict[str, keras.Model]]:
-        optional = {"D_Y": self.target_discriminator, "D_B": self.feature_discriminator, "R": self.regressor}
-        discriminators = {name: network for name, network in optional.items() if network}
+        discriminators = {"D_B": self.feature_discriminator} | ({"R": self.regressor} if self.regressor else {})
         return {"generators": {"G": self.generator}, "discriminators": discriminators}
 
     def draw_random_inputs(self, batch: Batch, global_batch_size: int) -> tf.Tensor:
@@ -90,16 +90,11 @@ class OneSidedParGAN(AdversarialModel):
         source_features, real_features = map(list, zip(*pairs, strict=True))
         fake_features = self.backbone(fake)
 
-        terms: Tensors = {"G": tf.constant(0.0), "discriminators": tf.constant(0.0)}
-        for name, discriminator, real_input, fake_input in (
-            ("D_Y", self.target_discriminator, real, fake),
-            ("D_B", self.feature_discriminator, real_features, fake_features),
-        ):
-            if discriminator:
-                scores = discriminator([fake_input, p])
-                terms["G"] += 2 * losses.compute_generator_loss(scores, self.per_patch)  # Without the ½ of Eq. 4.
-                terms[name] = losses.compute_discriminator_loss(discriminator([real_input, p]), scores, self.per_patch)
-                terms["discriminators"] += terms[name]
+        real_scores, fake_scores = (self.feature_discriminator([x, p]) for x in (real_features, fake_features))
+        terms = {"G": 2 * losses.compute_generator_loss(fake_scores, self.per_patch)}  # Without the ½ of Eq. 4.
+        terms["D_B"] = terms["discriminators"] = losses.compute_discriminator_loss(
+            real_scores, fake_scores, self.per_patch
+        )
         distances = losses.compute_structure_distance(source_features[-1], fake_features[-1])
         terms["structure"] = tf.reduce_mean(losses.compute_huber_loss(distances, self.structure_delta))
         terms["pixel"] = losses.compute_cycle_loss(batch.x, generated)  # The same half of an L1 norm.
@@ -109,3 +104,23 @@ class OneSidedParGAN(AdversarialModel):
             weight = decay_weight(self.regressor_weight, self.regressor_half_life, self.generator_optimizer.iterations)
             terms = add_regression_losses(terms, self.regressor, real, fake, p, weight)
         return terms, {}
+
+
+def build_objective(
+    card: ModelCard, build_generator: Callable[..., keras.Model], options: dict[str, Any], **arguments: Any
+) -> OneSidedParGAN:
+    """The model for `loss.kind=one_sided`. `options` are for its networks, and `arguments` for itself."""
+    config, loss, heads = card.config, card.config.loss, card.config.discriminator
+    assert isinstance(loss, OneSidedSettings) and isinstance(heads, HeadSettings)
+    blocks, grid_size = heads.backbone_blocks, min(max(round(config.size / PATCH_SIZE), 2), 18)
+    return OneSidedParGAN(
+        build_generator(),
+        FeatureDiscriminator(
+            len(card.parameters), len(blocks), positional=config.explicit, name="feature_discriminator", **options
+        ),
+        load_dinov2(blocks, grid_size, options["dtype"]),
+        structure_weight=loss.structure,
+        structure_delta=loss.structure_delta,
+        pixel_weight=loss.pixel,
+        **arguments,
+    )

@@ -15,7 +15,6 @@ class Stream(IntEnum):
     NOISE = 1
     POOL_SLOT = 2
     POOL_SWAP = 3
-    MIXTURE = 4
 
 
 class StepRandom:
