@@ -60,6 +60,8 @@ class Config(Settings):
     precision: Precision | Literal["auto"] = "auto"
     xla: bool | Literal["auto"] = "auto"
     strategy: Literal["single", "mirrored", "multi_worker"] = "single"
+    deterministic: bool = False
+    early_stopping: bool = False
     checkpoint_seconds: NonNegativeFloat = 300.0
     keep_checkpoints: int = Field(2, ge=2)
     cache_gigabytes: NonNegativeFloat = 2.0
@@ -122,5 +124,5 @@ class Config(Settings):
 # Settings that say where and for how long a run computes, not what it learns. They may change when it resumes.
 OPERATIONAL_SETTINGS = frozenset(
     {*LENGTH_SETTINGS, "name", "data", "precision", "xla", "strategy"}
-    | {"checkpoint_seconds", "keep_checkpoints", "cache_gigabytes"}
+    | {"checkpoint_seconds", "keep_checkpoints", "cache_gigabytes", "deterministic", "early_stopping"}
 )
