@@ -8,13 +8,37 @@ Extent = tuple[float, float, float, float, str]  # Left, top, right and bottom i
 
 
 class Box(NamedTuple):
-    """A non-empty rectangle inside an image, in pixels. `right` and `bottom` are exclusive. `category` may be empty."""
+    """A non-empty rectangle inside an image, in pixels. `right` and `bottom` are exclusive.
+
+    Attributes:
+        category: The class name, which may be empty.
+        kind: How the class is lit at night, if it is. `lighting.kinds.ClassKinds` sets it, and `state`.
+        state: For a traffic light, the lamp that the class names: `red`, `yellow`, `green` or `off`.
+    """
 
     left: int
     top: int
     right: int
     bottom: int
     category: str = ""
+    kind: str = ""
+    state: str = ""
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    @property
+    def center(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
     @property
     def region(self) -> tuple[slice, slice]:
