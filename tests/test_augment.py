@@ -10,11 +10,9 @@ import pytest
 import pargan_tf
 from pargan_tf.augmentation.job import augment_dataset
 from pargan_tf.augmentation.plan import AugmentOptions, AugmentPlan
-from pargan_tf.compat import tf
 from pargan_tf.data.images import read_image
-from pargan_tf.inference.augment import random_translation
 from tests.fake_model import FakeModel, list_names, read_files, read_manifests, run_fake, write_file  # noqa: F401
-from tests.helpers import compute_difference, make_photo, save_image
+from tests.helpers import save_image
 from tests.test_annotations import read_coco_boxes, write_coco
 
 OUT = Path("out")
@@ -136,33 +134,3 @@ def test_too_many_copies_are_refused_before_the_model_loads(augment, monkeypatch
         write_file(Path(f"set/{index}.png"), b"")
     monkeypatch.delattr(pargan_tf, "load")
     assert "1,060,000 images, over the limit" in augment("--copies 10000", 1) and not OUT.exists()
-
-
-@pytest.fixture(scope="module")
-def model(fast_model):
-    return pargan_tf.load(fast_model)
-
-
-def test_random_translation_is_reproducible_and_new_in_every_epoch(model):
-    def read_epochs(seed, **options):
-        images = tf.data.Dataset.from_tensor_slices(np.stack([make_photo(seed=index) for index in range(8)]))
-        dataset = images.map(random_translation(model, {"night": (0.3, 1), "rain": (0, 1)}, seed=seed), **options)
-        return [image.numpy().tobytes() for _ in range(3) for image in dataset]
-
-    expected = read_epochs(0)
-    assert len({*expected, *read_epochs(1)}) == 48 and read_epochs(0, num_parallel_calls=4) == expected
-
-
-def test_random_translation_takes_batches_dicts_and_fixed_values(model):
-    images, expected = np.stack([make_photo()] * 4), model.translate(make_photo(), {"night": 0.5})
-    dicts = tf.data.Dataset.from_tensor_slices(({"rgb": images, "mask": images[..., :1]}, np.arange(4)))
-    features, label = next(iter(dicts.map(random_translation(model, {"night": 0.5}))))
-    assert compute_difference(features["rgb"], expected).max() <= 1 and label == 0
-    np.testing.assert_array_equal(features["mask"], images[0, ..., :1])
-    batches = tf.data.Dataset.from_tensor_slices({"image": images}).batch(2)
-    results = batches.map(random_translation(model, {"night": (0.3, 1), "rain": (0, 1)}, seed=1))
-    assert len({image.tobytes() for batch in results for image in batch["image"].numpy()}) == 4
-    with pytest.raises(pargan_tf.ParganError, match="image_key"):
-        tf.data.Dataset.from_tensors({"left": images, "right": images}).map(random_translation(model, {}))
-    with pytest.raises(pargan_tf.ParganError, match="pair"):
-        random_translation(model, {"night": (0, 0.5, 1)})

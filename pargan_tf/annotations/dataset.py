@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from pargan_tf.annotations.base import Annotation, Document, LabelFile, Reader, Sidecar
 from pargan_tf.annotations.bdd import BddDocument, BddFrameFile
@@ -37,11 +36,6 @@ _READERS: tuple[Reader, ...] = (
     YoloConfig.read,
     read_unknown_file,
 )
-
-
-class ImageLabels(NamedTuple):
-    boxes: list[Box]
-    masks: list[Path]
 
 
 class LabelledDataset:
@@ -113,17 +107,14 @@ class LabelledDataset:
         yield from (self.root / image for image in self.images)
         yield from (label.path for label in chain(self.documents, *self.sidecars.values()))
 
-    def read_labels(self, image: Path, has_copies: bool = True) -> ImageLabels:
-        """The objects of an image that `has_copies`. Raises ParganError if its labels would be wrong for an output."""
-        if image in self.invalid_labels:
-            raise ParganError(self.invalid_labels[image])
+    def read_boxes(self, image: Path) -> tuple[list[Box], tuple[int, int]]:
+        """The boxes and the upright (width, height) of `image`. Raises ParganError if a label is wrong for a copy."""
         boxes: dict[tuple, Box] = {}  # By corners, because several formats can describe one object.
-        if labels := self._box_sources.get(image, []) if has_copies else []:
-            size = read_upright_size(self.root / image)
-            for label in labels:
-                label.check_orientation(image, size)
-                boxes |= {box[:4]: box for box in label.read_boxes(image, size) if box.category or box[:4] not in boxes}
-        return ImageLabels(sorted(boxes.values()), [label.path for label in labels if isinstance(label, Mask)])
+        size = read_upright_size(self.root / image)
+        for label in self._box_sources.get(image, ()):
+            label.check_orientation(image, size)
+            boxes |= {box[:4]: box for box in label.read_boxes(image, size) if box.category or box[:4] not in boxes}
+        return sorted(boxes.values()), size
 
     def is_held_out(self, image: Path) -> bool:
         """Whether `image` is in a validation or test split. What label files say overrides directory names."""

@@ -1,15 +1,19 @@
 """Writing translated copies of a data set, with their labels and a manifest."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
+from pathlib import Path
+
+import numpy as np
 
 from pargan_tf.augmentation.documents import write_documents
+from pargan_tf.augmentation.drawer import CopyDrawer
 from pargan_tf.augmentation.manifest import MANIFEST_ORIGIN, Manifest
 from pargan_tf.augmentation.plan import AugmentPlan
-from pargan_tf.augmentation.renderer import CopyRenderer
 from pargan_tf.augmentation.superseded import list_superseded, remove_superseded
 from pargan_tf.augmentation.variants import VariantWriter
-from pargan_tf.config.parameters import Ranges
+from pargan_tf.config.parameters import Ranges, split_ranges
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.jobs.batch import FileTranslator, log_other_outputs, process_files
@@ -34,16 +38,28 @@ def augment_dataset(model: BaseTranslator, plan: AugmentPlan, p: Ranges) -> JobR
     """
     dataset, options = plan.dataset, plan.options
     index = OutputIndex(plan.output_directory, "augment", options.overwrite)
-    translator, renderer = FileTranslator(model), CopyRenderer(model, p, plan)
-    manifest, writer = Manifest(index, plan, renderer), VariantWriter(index, plan, translator, renderer)
+    translator, (low, high) = FileTranslator(model), map(model.parameters.complete, split_ranges(p))
+
+    def read_pixels(image: Path) -> np.ndarray:
+        with translator.read_source(dataset.root / image) as pixels:
+            return pixels
+
+    images = filter(plan.has_copies, dataset.images)
+    drawer = CopyDrawer(model, low, high, options, images, dataset.read_boxes, read_pixels)
+    manifest = Manifest(index, plan, list(low), model.has_style)
+    writer = VariantWriter(index, plan, translator, drawer)
     origins = {plan.origins[image] for image in dataset.images}
 
     def check_conflicts() -> None:
         outputs = chain(plan.iter_planned_outputs(), [PlannedOutput(manifest.name, dataset.root, MANIFEST_ORIGIN)])
         index.check_conflicts(outputs, dataset.iter_files(), origins)
 
-    job_id = hash_values(translator.model_hash, renderer.settings, options.copies, options.shard_count)
+    job_id = hash_values(
+        translator.model_hash, low, high, replace(options, shard_index=0, coco_file=None, overwrite=False)
+    )
     with index.open_job(check_conflicts, job_id, options.shard_index):
+        for line in drawer.describe():
+            log_info(line)
         index.before_replacement = manifest.invalidate
         sources = {dataset.root / image: image for image in plan.images}
         try:
@@ -58,7 +74,7 @@ def augment_dataset(model: BaseTranslator, plan: AugmentPlan, p: Ranges) -> JobR
                 log_info(f"Kept {len(superseded)} outdated files, which a label file that was kept may name.")
                 superseded = {}
             remove_superseded(index, manifest, superseded)
-        renderer.log_summary([record.cells or {} for _, record in manifest.list_copies()], manifest.name)
+        manifest.log_visibility()
         log_other_outputs(index, {MANIFEST_ORIGIN, *origins, *(hash_path(file.path) for file in dataset.documents)})
     for problem in dataset.problems:
         index.report.add_error("labels", problem)

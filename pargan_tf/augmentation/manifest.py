@@ -9,22 +9,35 @@ from itertools import chain
 from pathlib import Path
 
 from pargan_tf.augmentation.plan import AugmentPlan
-from pargan_tf.augmentation.renderer import CopyRenderer
 from pargan_tf.data.tables import write_table
+from pargan_tf.inference.labelled import Draw
 from pargan_tf.jobs.output_index import OutputIndex
 from pargan_tf.storage.output_records import OutputRecord, hash_values
+from pargan_tf.utils.console import log_info
 
 MANIFEST_ORIGIN = "manifest"  # It describes every copy in the directory, from whichever data set.
 _MANIFEST_NAME = re.compile(r"manifest(-\d+of(?P<shard_count>\d+))?\.csv")
+_LABEL_COLUMNS = ("lighting", "draw_count", "weakened_box_count", "invisible_box_count", "invisible_boxes")
+
+
+def format_cells(draw: Draw, style_seed: int | None, has_lighting: bool) -> dict[str, str]:
+    """A copy's cells by column, apart from its names and p."""
+    boxes = [" ".join(map(str, box[:4])) for box in draw.invisible_boxes]
+    values = "on" if has_lighting else "off", draw.draw_count, len(draw.weakened_boxes), len(boxes), ";".join(boxes)
+    return dict(zip(_LABEL_COLUMNS, map(str, values), strict=True)) | (
+        {} if style_seed is None else {"style_seed": str(style_seed)}
+    )
 
 
 class Manifest:
-    def __init__(self, index: OutputIndex, plan: AugmentPlan, renderer: CopyRenderer) -> None:
+    def __init__(self, index: OutputIndex, plan: AugmentPlan, parameters: list[str], has_style: bool) -> None:
         self.name = plan.get_shard_name(Path("manifest.csv"))
-        self._index, self._plan, self._renderer = index, plan, renderer
+        self._index, self._plan, self._parameters = index, plan, parameters
+        # They depend on the job and not on the rows, so that all shards have the same.
+        self._columns = ("style_seed",) * has_style + _LABEL_COLUMNS * plan.dataset.has_labels
         self._lock, self._is_invalidated = threading.Lock(), False
 
-    def list_copies(self, excluded: Collection[str] = ()) -> list[tuple[str, OutputRecord]]:
+    def _list_copies(self, excluded: Collection[str] = ()) -> list[tuple[str, OutputRecord]]:
         """The names and records of this shard's translated copies, in the manifest's order."""
         copies = (
             (name, record)
@@ -34,8 +47,8 @@ class Manifest:
         return sorted(copies, key=lambda copy: (copy[1].source, copy[1].copy_index, copy[0]))
 
     def write(self, excluded: Collection[str] = ()) -> None:
-        copies, columns = self.list_copies(excluded), self._renderer.columns
-        parameters = list(dict.fromkeys(chain(self._renderer.low, *(record.p or () for _, record in copies))))
+        copies, columns = self._list_copies(excluded), self._columns
+        parameters = list(dict.fromkeys(chain(self._parameters, *(record.p or () for _, record in copies))))
         header = ["source", "output", *parameters, *columns]
         rows: list[list[str | float]] = [
             [
@@ -62,6 +75,16 @@ class Manifest:
                         if self._index.get_state(name) == "unchanged":
                             self._index.remove_file(name)
                 self._is_invalidated = True
+
+    def log_visibility(self) -> None:
+        rows = [record.cells or {} for _, record in self._list_copies()]
+        for column, threshold, message in (
+            ("draw_count", 1, "p was drawn again for {} copies, because a box became invisible."),
+            ("weakened_box_count", 0, "The effect was weakened around boxes in {} copies, to keep them visible."),
+            ("invisible_box_count", 0, "{} copies have labelled boxes that became invisible: see the manifest."),
+        ):
+            if count := sum(int(row.get(column, 0)) > threshold for row in rows):
+                log_info(message.format(f"{count} of {len(rows)}"))
 
     def _list_for_other_shard_counts(self) -> list[str]:
         matches = filter(None, map(_MANIFEST_NAME.fullmatch, list(self._index.records)))

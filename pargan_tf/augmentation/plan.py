@@ -3,8 +3,8 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pargan_tf.annotations.base import Document, Sidecar
@@ -33,8 +33,9 @@ class AugmentOptions:
         include_originals: Also copy the untranslated training images.
         all_splits: Also translate validation and test images.
         overwrite: Also replace outputs that were edited, or made from another input.
-        max_draws: The most values of p to try for a copy in which a box becomes invisible. 1 only reports it.
-        lighting: Light the labelled vehicles, traffic lights and signs in copies that are dark.
+        max_draws: The most values of p to try for a copy in which a box becomes invisible.
+        lighting: Force road lighting on or off. None decides from the data set and the model.
+        class_kinds: By class name, "vehicle", "signal", "sign" or "none".
     """
 
     copies: int = 1
@@ -47,7 +48,8 @@ class AugmentOptions:
     all_splits: bool = False
     overwrite: bool = False
     max_draws: int = 8
-    lighting: bool = True
+    lighting: bool | None = None
+    class_kinds: Mapping[str, str] = field(default_factory=dict)
 
 
 def hash_image_path(image: Path) -> int:

@@ -7,11 +7,14 @@ from pathlib import Path
 
 from pargan_tf.annotations.base import Sidecar
 from pargan_tf.annotations.names import Variant
+from pargan_tf.augmentation.drawer import CopyDrawer
+from pargan_tf.augmentation.manifest import format_cells
 from pargan_tf.augmentation.plan import AugmentPlan
-from pargan_tf.augmentation.renderer import CopyRenderer
+from pargan_tf.errors import ParganError
 from pargan_tf.jobs.batch import FileTranslator, hash_input
 from pargan_tf.jobs.output_index import OutputIndex
 from pargan_tf.media.image_io import write_image
+from pargan_tf.media.metadata import read_kept_exif
 from pargan_tf.storage.output_records import OutputRecord, hash_path, hash_values
 
 
@@ -20,19 +23,20 @@ class VariantWriter:
     index: OutputIndex
     plan: AugmentPlan
     translator: FileTranslator
-    renderer: CopyRenderer
+    drawer: CopyDrawer
 
     def write_variants(self, image: Path) -> None:
         """Write the outputs of `image` that are outdated. It is decoded only if one of them is a translated copy."""
         index, plan, source = self.index, self.plan, self.plan.dataset.root / image
         original = OutputRecord(index.command, plan.origins[image], hash_input(source), source=image.as_posix())
-        labels = plan.dataset.read_labels(image, plan.has_copies(image))
-        copies, mask_digests = self.renderer.plan_copies(image, labels), list(map(hash_input, labels.masks))
-        outdated = []
+        if image in plan.dataset.invalid_labels:
+            raise ParganError(plan.dataset.invalid_labels[image])
+        copies = self.drawer.plan_copies(image, plan.dataset.read_boxes(image)[0]) if plan.has_copies(image) else []
+        outdated, is_lit = [], self.drawer.lighting.is_on
         for variant, sidecars in plan.list_outputs(image):
             record = original
             if variant.copy_index is not None:
-                digest = hash_values(self.translator.model_hash, copies[variant.copy_index], labels.boxes, mask_digests)
+                digest = hash_values(self.translator.model_hash, copies[variant.copy_index], is_lit)
                 record = original._replace(settings_digest=digest, copy_index=variant.copy_index)
             if index.check_outdated(variant.path.as_posix(), record, record.kind):
                 outdated.append((variant, sidecars, record))
@@ -41,15 +45,17 @@ class VariantWriter:
         with ExitStack() as stack:
             if pending := [copies[variant.copy_index] for variant, *_ in outdated if variant.copy_index is not None]:
                 pixels = stack.enter_context(self.translator.read_source(source))
-                results = self.renderer.iter_copies(pixels, labels, pending)
+                draws, exif = self.drawer.iter_draws(pixels, pending), read_kept_exif(source)
             for variant, sidecars, record in outdated:
-                if copy := None if variant.copy_index is None else next(results):
-                    record = record._replace(p=dict(copy.p), cells=copy.cells)
+                if variant.copy_index is not None:
+                    draw = next(draws)
+                    cells = format_cells(draw, copies[variant.copy_index].style_seed, is_lit)
+                    record = record._replace(p=dict(draw.p), cells=cells)
                 with index.stage_file(variant.path.as_posix(), record, record.kind) as partial:
-                    if copy:
-                        write_image(partial, copy.pixels)
-                    else:
+                    if variant.copy_index is None:
                         shutil.copyfile(source, partial)
+                    else:
+                        write_image(partial, draw.pixels, exif)
                     # Before the image appears, because a trainer reads one without labels as free of objects.
                     self._write_sidecars(image, variant, sidecars)
 

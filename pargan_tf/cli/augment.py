@@ -36,13 +36,20 @@ def augment(
         int, Option(min=1, max=100, help="Draw p up to this many times for a copy in which a box becomes invisible.")
     ] = 8,
     lighting: Annotated[
-        bool, Option(help="Light the labelled vehicles, traffic lights and signs in copies that are dark.")
-    ] = True,
+        bool | None, Option(help="Add road lighting to dark copies. By default, the labels and the model decide.")
+    ] = None,
+    class_kind: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=KIND", help="Light a class as a vehicle, signal or sign, or not at all (none). Repeatable."
+        ),
+    ] = None,
     overwrite: OverwriteEdited = False,
 ) -> None:
     """Write copies of a data set at random p, with its labels and a manifest."""
     from pargan_tf.augmentation.job import augment_dataset
     from pargan_tf.augmentation.plan import AugmentOptions, AugmentPlan
+    from pargan_tf.lighting.kinds import parse_class_kinds
 
     match = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", shard)
     if not match or not int(match[1]) <= int(match[2]) <= MAX_SHARD_COUNT:
@@ -59,6 +66,7 @@ def augment(
         overwrite=overwrite,
         max_draws=max_draws,
         lighting=lighting,
+        class_kinds=parse_class_kinds(class_kind or ()),
     )
     ranges, plan = parse_checked_ranges(model, p), AugmentPlan(directory, out, options)
     loaded = load_for_files(model, [plan.dataset.root / image for image in plan.images])

@@ -8,14 +8,9 @@ from pathlib import Path
 from pargan_tf.annotations.names import fold_name
 from pargan_tf.data.listing import DirectoryListing, log_earlier_outputs, scan_directory
 from pargan_tf.errors import ParganError
+from pargan_tf.media.video_formats import get_output_suffix, is_video_file
 from pargan_tf.storage.output_records import hash_path
 from pargan_tf.utils.console import log_info
-
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm"})
-
-
-def is_video_file(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def scan_input_directory(directory: Path, output_directory: Path) -> DirectoryListing:
@@ -54,7 +49,7 @@ def compute_output_stems(inputs: Mapping[Path, Path]) -> dict[Path, str]:
     """Each input's relative path without its suffix, made longer only where two would collide on some file system."""
 
     def get_collision_key(source: Path) -> tuple[str, str]:
-        return fold_name(stems[source]), source.suffix.lower() if is_video_file(source) else "image"
+        return fold_name(stems[source]), get_output_suffix(source) if is_video_file(source) else "image"
 
     stems = {source: relative.with_suffix("").as_posix() for source, relative in inputs.items()}
     for get_addition in (lambda path: path.suffix[1:], lambda path: path.parent.name, lambda path: hash_path(path)[:8]):
