@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import pargan_tf
 from pargan_tf import ParganError
 from pargan_tf.data.images import read_image
-from pargan_tf.inference.parameter_maps import read_scale_map, render_per_pixel
+from pargan_tf.inference.parameter_maps import render_per_pixel
 from pargan_tf.inference.temporal_filter import create_frame_translator
+from pargan_tf.media.scale_maps import read_scale_map
 from tests.fake_translator import LinearTranslator
 from tests.helpers import compute_difference, make_photo, make_tiny_config, save_image
 
@@ -55,6 +57,9 @@ def test_a_gradient_follows_the_scalar_translations_and_video_takes_a_mask(fast_
         ({"night": np.where(MASK, np.nan, 1)}, "night=nan"),
         ({"night": "0.5"}, "must be a number"),
         ({"nite": GRADIENT}, "Did you mean 'night'"),
+        ({"night": [[0, 1], [1]]}, "rows differ in length"),
+        ({"night": None}, "must be a number"),
+        ({0: 0.5}, "name is a string"),
         (0.5, "p must be a dict"),
     ],
 )
@@ -82,11 +87,58 @@ def test_a_mask_reads_the_same_however_it_is_saved(tmp_path):
         np.dstack([white, levels]),
     ]
     for index, pixels in enumerate(files):
-        np.testing.assert_array_equal(read_scale_map(save_image(tmp_path / f"{index}.png", pixels)), MASK)
+        np.testing.assert_array_equal(read_scale_map(save_image(tmp_path / f"{index}.png", pixels)).scales, MASK)
     with pytest.raises(ParganError, match="in color"):
         read_scale_map(save_image(tmp_path / "color.png"))
     with pytest.raises(ParganError, match="black on a transparent"):
         read_scale_map(save_image(tmp_path / "black.png", np.dstack([white * 0, levels])))
+
+
+@pytest.mark.parametrize("levels", [(0, 1, 255), (0, 1, 2), (0, 3, 15, 255)])
+@pytest.mark.parametrize("mode", ["L", "I;16", "P"])
+def test_every_nonzero_class_of_a_mask_counts(tmp_path, levels, mode):
+    indices = np.resize(np.array(levels, np.uint8), (24, 32))
+    image = Image.fromarray(indices.astype(np.uint16) if mode == "I;16" else indices)
+    if mode == "P":
+        image.putpalette([0, 0, 0, *[128, 0, 64] * 255])
+    image.save(tmp_path / "mask.png")
+    np.testing.assert_array_equal(read_scale_map(tmp_path / "mask.png").scales, indices > 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "farthest", "sky"),
+    [
+        ("millimeters.png", np.uint16, 8000, 8000),
+        ("millimeters.png", np.uint16, 20000, 65535),
+        ("millimeters.tif", np.int32, 90000, 10**6),
+        ("meters.tif", np.float32, 80, np.inf),
+        ("meters.pfm", np.float32, 2.5, 1000),
+        ("meters.npy", np.float64, 80, np.inf),
+        ("fractions.npy", np.float16, 1, 1),
+    ],
+)
+def test_depth_is_scaled_to_its_farthest_value_in_any_unit(tmp_path, name, dtype, farthest, sky):
+    depth, path = np.where(np.arange(24)[:, None] < 8, sky, GRADIENT * farthest).astype(dtype), tmp_path / name
+    np.save(path, depth[None]) if path.suffix == ".npy" else save_image(path, depth)
+    scales, value_range, _ = read_scale_map(path)
+    assert value_range == (0, farthest) and (scales[:8] == 1).all()
+    np.testing.assert_allclose(scales[8:], GRADIENT[8:], atol=1e-3)
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(-1e6, 1e6), st.floats(0, 1e6))
+def test_any_float_map_gives_ordered_scales_from_zero_to_one(tmp_path_factory, seed, mean, deviation):
+    values, path = np.random.default_rng(seed).normal(mean, deviation, (6, 7)), tmp_path_factory.getbasetemp() / "m.npy"
+    values[0, :3] = -np.inf, np.inf, np.nan
+    np.save(path, values)
+    scales = read_scale_map(path).scales
+    assert scales[0, :3].tolist() == [0, 1, 0] and (np.diff(scales.ravel()[values.ravel().argsort()[:-1]]) >= 0).all()
+
+
+def test_an_array_file_that_is_not_a_map_is_refused(tmp_path):
+    for array, message in ((make_photo(), r"uint8 \[24, 32, 3\]"), (np.array([{}]), "Cannot read")):
+        np.save(tmp_path / "map.npy", array)
+        with pytest.raises(ParganError, match=message):
+            read_scale_map(tmp_path / "map.npy")
 
 
 def test_p_map_scales_the_value_and_a_changed_map_is_translated_again(fast_model, pargan, tmp_path, monkeypatch):
@@ -103,11 +155,17 @@ def test_p_map_scales_the_value_and_a_changed_map_is_translated_again(fast_model
         (~MASK, "", ~MASK),
         (MASK, "--p NIGHT=0.5", MASK / 2),
         (np.full((3, 3), 51, np.uint8), "", 0.2),
+        (np.full((3, 3), 51, np.uint8), "--p-map-range Night=0:102", 0.5),
+        (MASK, "--p-map-range night=255:0", ~MASK),
     ]:
         save_image(tmp_path / "map.png", levels)
         translate(f"--p-map night=map.png {words}")
         assert compute_difference(read_image("out/a.png"), model.translate(make_photo(), {"night": night})).max() <= 1
+    assert "values 0 to 255" in translate("--p-map night=map.png")
     assert "1 already up to date" in translate("--p-map night=map.png")
+    assert "no --p-map" in translate("--p-map night=map.png --p-map-range rain=0:1", 1)
+    assert "two different ends" in translate("--p-map night=map.png --p-map-range night=3", 1)
+    assert "in --p-map-range" in translate("--p-map night=map.png --p-map-range 0:9", 1)
     assert "twice" in translate("--p-map night=map.png --p-map Night=map.png", 1)
     assert "fog=depth.png" in translate("--p-map map.png", 1)
     assert "absent.png" in translate("--p-map night=absent.png", 1)

@@ -3,18 +3,15 @@
 import math
 from collections.abc import Callable, Mapping
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from pargan_tf.config.parameters import Parameters, PixelValues, Values
-from pargan_tf.data.images import read_image
 from pargan_tf.errors import ParganError
 
 _KNOT_COUNTS = (17, 9, 5)  # For each of one, two, and more maps that are not binary.
 _MAX_RENDER_COUNT = 256
-_MAX_CHANNEL_SPREAD = 8  # Lossy codecs tint a gray image by a few levels.
 
 
 def render_per_pixel(
@@ -49,22 +46,6 @@ def render_per_pixel(
             p = {name: float(knots[i]) for name, knots, i in zip(maps, grid, index, strict=True)}
             total[selected] += weights[selected, None] * render({**values, **p}, index).reshape(-1, 3)[selected]
     return np.rint(total).astype(np.uint8).reshape(*shape, 3)
-
-
-def read_scale_map(path: Path) -> np.ndarray:
-    """A gray image file as float32 `[H, W]`: 0 where it is black or transparent, and 1 where it is white.
-
-    A file whose only levels are 0 and 1 is a binary mask.
-    """
-    pixels = read_image(path)
-    levels = pixels[..., 1].astype(np.float32)
-    alpha = pixels[..., 3] / np.float32(255) if pixels.shape[-1] == 4 else np.float32(1)
-    if (np.ptp(pixels[..., :3], axis=-1) * alpha).max() > _MAX_CHANNEL_SPREAD:
-        raise ParganError(f"The parameter map {path} is in color. Save it as a gray image.")
-    scales = (levels if levels.max() <= 1 else levels / 255) * alpha
-    if not scales.any() and np.ptp(alpha) > 0:
-        raise ParganError(f"The parameter map {path} is black on a transparent background. Paint the region in white.")
-    return scales
 
 
 def scale_values(
