@@ -10,7 +10,7 @@ from benchmarks.quality.flicker import measure_flicker, simulate_pan
 from pargan_tf.inference.relighting import relight_pixels
 from pargan_tf.inference.temporal_filter import TemporalFilter
 from pargan_tf.jobs.video import translate_video
-from pargan_tf.media.video_io import ACCURATE
+from pargan_tf.media.video_reader import ACCURATE
 from tests.helpers import compute_difference, make_photo
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning:pargan_tf")
@@ -232,6 +232,97 @@ def test_audio_is_copied_or_else_transcoded(tmp_path, name, muxer, codec, expect
             0.5, abs=0.06
         )
     assert len(decode_frames(destination)) == 12
+
+
+@pytest.mark.parametrize(
+    ("name", "muxer", "codec", "audio", "expected_name", "expected_audio"),
+    [
+        ("a.ts", "mpegts", "libx264", "aac", "a.ts", "aac"),
+        ("a.MTS", "mpegts", "libx264", "ac3", "a.mts", "ac3"),
+        ("a.m2ts", "mpegts", "mpeg2video", "ac3", "a.m2ts", "ac3"),
+        ("a.mts", "mov", "libx264", "pcm_s16le", "a.mts", "aac"),
+        ("a.3gp", "3gp", "mpeg4", "aac", "a.3gp", "aac"),
+        ("a.MPG", "vob", "mpeg2video", "ac3", "a.mp4", "ac3"),
+        ("a.flv", "flv", "libx264", "aac", "a.mp4", "aac"),
+        ("a.wmv", "asf", "wmv2", "pcm_mulaw", "a.mp4", "aac"),
+        ("a.h264", "h264", "libx264", None, "a.mp4", None),
+    ],
+)
+def test_camera_containers_are_found_and_translated(
+    tmp_path, pargan, name, muxer, codec, audio, expected_name, expected_audio
+):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/script.ts").write_text("export const count = 1;")
+    frames = [make_frame(np.full((48, 64, 3), 200, np.uint8)) for _ in range(12)]
+    write_frames(tmp_path / "in" / name, frames, codec, audio=audio, muxer=muxer)
+    printed = pargan("translate", "builtin:night", tmp_path / "in", "--p", "night=0:1", "--out", tmp_path / "out")
+    results = decode_frames(tmp_path / "out" / expected_name)
+    assert "1 written" in printed and np.diff([frame.time for frame in results]) == pytest.approx([0.04] * 11)
+    assert [render_displayed(results[index]).mean() for index in (0, -1)] == pytest.approx([200, 55], abs=4)
+    with av.open(str(tmp_path / "out" / expected_name)) as reader:
+        assert [stream.codec_context.name for stream in reader.streams.audio] == [expected_audio] * bool(audio)
+
+
+def test_a_transport_stream_may_be_cut_at_any_byte_but_not_restart(tmp_path):
+    frames = [make_frame(make_photo(48, 64, seed)) for seed in range(30)]
+    content = write_frames(tmp_path / "a.ts", frames, gop_size=10).read_bytes()
+    (tmp_path / "a.ts").write_bytes(content[len(content) // 6 : -301])
+    destination, inputs, values = run_identity_model(tmp_path / "a.ts")
+    assert len(decode_frames(destination)) == len(inputs) >= 19 and (values[0], values[-1]) == (0, 1)
+    (tmp_path / "a.ts").write_bytes(content * 2)
+    with pytest.raises(pargan_tf.ParganError, match="restart at frame 30"):
+        run_identity_model(tmp_path / "a.ts")
+
+
+def test_interlaced_video_becomes_progressive(tmp_path):
+    frames = []
+    for index in range(6):
+        pixels = np.zeros((48, 96, 3), np.uint8)
+        pixels[0::2, : 12 * index + 6], pixels[1::2, : 12 * index + 12] = 200, 200  # An edge moves between fields.
+        frames.append(make_frame(pixels))
+    source = write_frames(tmp_path / "a.mts", frames, options={"crf": "4", "flags": "+ildct"})
+    destination, inputs, _ = run_identity_model(source)
+    assert [frame.pts - decode_frames(destination)[0].pts for frame in decode_frames(destination)] == [
+        *range(0, 21600, 3600)
+    ]
+    combing = [
+        np.abs(np.diff(x.astype(int), axis=0)).mean() for x in (render_displayed(decode_frames(source)[3]), inputs[3])
+    ]
+    assert combing[1] < 0.1 * combing[0]
+
+
+def add_subtitles(source, destination, codec, texts, tags):
+    """Remux `source` with `tags`, and with one subtitle stream for each text."""
+    with av.open(str(source)) as reader, av.open(str(destination), "w") as writer:
+        writer.metadata.update(tags)
+        video = writer.add_stream_from_template(reader.streams.video[0])
+        streams = [writer.add_mux_stream(codec) for _ in texts]
+        for stream, text in zip(streams, texts, strict=True):
+            packet = av.Packet(len(text).to_bytes(2) + text if codec == "mov_text" else text)
+            packet.stream, packet.time_base, packet.pts, packet.dts, packet.duration = stream, Fraction(1, 25), 0, 0, 3
+            writer.mux(packet)
+        for packet in (packet for packet in reader.demux(video=0) if packet.size):
+            packet.stream = video
+            writer.mux(packet)
+    return destination
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "subrip"), ("mp4", "mov_text"), ("mov", "mov_text")])
+def test_subtitles_and_credits_are_kept_but_no_location(tmp_path, capsys, suffix, codec):
+    plain = write_frames(tmp_path / "plain.mp4", [make_frame(make_photo(48, 64)) for _ in range(4)], max_b_frames=0)
+    tags = {"copyright": "© Example", "artist": "José", "creation_time": "2026-05-04T03:02:01.000000Z"}
+    private_tags = {"location": "+48.8584+002.2945/", "comment": "48.8584"}
+    texts = [b"Turn left", b"[iso: 100] 48.8584 2.2945", "N48°51'30".encode()]
+    destination = run_identity_model(add_subtitles(plain, tmp_path / f"a.{suffix}", codec, texts, tags | private_tags))[
+        0
+    ]
+    with av.open(str(destination)) as reader:
+        kept = {key.lower(): value for key, value in reader.metadata.items()}
+        assert tags.items() <= kept.items() and not private_tags.keys() & kept.keys()
+        (stream,) = reader.streams.subtitles
+        assert bytes(next(reader.demux(stream))).endswith(texts[0])
+    assert b"48.8584" not in destination.read_bytes()
+    assert capsys.readouterr().err.count("may give a location") == 2
 
 
 def test_a_broken_video_is_named(tmp_path, pargan, fast_model):

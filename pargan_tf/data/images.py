@@ -1,12 +1,14 @@
 """Photos as every model takes them: upright, 8-bit and sRGB."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from pargan_tf.config.schema import LONGEST_SIDE
 from pargan_tf.media.bit_depth import SampleRange
-from pargan_tf.media.image_io import open_image, resize, to_pixels
+from pargan_tf.media.image_io import count_frames, open_image, resize, to_pixels
+from pargan_tf.utils.console import log_info
 
 
 def read_image(path: Path, input_range: SampleRange | None = None) -> np.ndarray:
@@ -27,7 +29,14 @@ def read_image(path: Path, input_range: SampleRange | None = None) -> np.ndarray
         >>> pixels = read_image(Path("thermal.tif"), input_range=(6700, 7100))
     """
     with open_image(path) as image:
+        if (frame_count := count_frames(image)) > 1:
+            _log_unused_frames(path, frame_count)
         return to_pixels(image, input_range)
+
+
+@lru_cache(maxsize=4096)
+def _log_unused_frames(path: Path, frame_count: int) -> None:
+    log_info(f"{path}: using the first of its {frame_count} frames. `pargan translate` translates all of them.")
 
 
 def read_rgb(path: Path, input_range: SampleRange | None = None) -> np.ndarray:

@@ -13,8 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pargan_tf.config.parameters import Parameter, Values, format_values
 from pargan_tf.data.images import scale_short_side
 from pargan_tf.errors import ParganError
-from pargan_tf.utils.files import atomic_path
-from pargan_tf.utils.parallel import map_in_threads
+from pargan_tf.media import animation_io
 
 if TYPE_CHECKING:  # The explorer draws grids without TensorFlow.
     from pargan_tf.inference.base_translator import BaseTranslator
@@ -114,12 +113,7 @@ def animation(
 
 def write_animation(path: Path, frames: Sequence[np.ndarray]) -> None:
     """Write `frames` as a looping GIF or WebP, according to the suffix of `path`."""
-    distinct = {id(frame): Image.fromarray(frame) for frame in frames}  # Descending frames repeat ascending ones.
-    if path.suffix.lower() == ".gif":  # Choosing palettes takes most of the time.
-        distinct = dict(zip(distinct, map_in_threads(Image.Image.quantize, distinct.values()), strict=True))
-    first, *rest = (distinct[id(frame)] for frame in frames)
-    with atomic_path(path) as partial:
-        first.save(partial, save_all=True, append_images=rest, duration=_FRAME_MILLISECONDS, loop=0, quality=90)
+    animation_io.write_animation(path, animation_io.Animation(list(frames), [_FRAME_MILLISECONDS] * len(frames)))
 
 
 def mosaic(rows: Sequence[Sequence[Cell]]) -> np.ndarray:

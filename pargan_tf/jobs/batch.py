@@ -15,10 +15,12 @@ from pargan_tf.data.images import read_image
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.parameter_maps import scale_values
 from pargan_tf.jobs.output_index import OutputIndex, PlannedOutput
-from pargan_tf.jobs.outputs import compute_output_stems, is_video_file
+from pargan_tf.jobs.outputs import compute_output_stems
 from pargan_tf.jobs.report import JobReport
+from pargan_tf.media.animation_io import get_animation_suffix
 from pargan_tf.media.image_io import open_image, write_image
 from pargan_tf.media.metadata import read_kept_exif
+from pargan_tf.media.video_formats import get_output_suffix, is_video_file
 from pargan_tf.storage.output_records import OutputRecord, hash_bytes, hash_file, hash_path, hash_values
 from pargan_tf.utils.console import log_info, track_progress
 from pargan_tf.utils.parallel import WeightedSemaphore, map_in_threads
@@ -45,18 +47,16 @@ def translate_files(
         inputs: The result of `find_inputs`.
         p: Each parameter's value on a video's first and last frames. For images the two must be equal.
         output_directory: Where the outputs go.
-        image_format: The suffix of output images, without the dot.
+        image_format: The suffix of still output images, without the dot.
         overwrite: Also replace outputs that were edited, or made from another input.
         scale_maps: By parameter name, floats `[h, w]` from 0 to 1 that scale its value per pixel.
     """
     start, end = map(model.parameters.complete, split_ranges(p))
-    videos = set(filter(is_video_file, inputs))
-    if start != end and len(videos) < len(inputs):
+    clip_suffixes = {source: suffix for source in inputs if (suffix := _get_clip_suffix(source))}
+    if start != end and len(clip_suffixes) < len(inputs):
         raise ParganError("A range in --p ramps over a video. For images give one value, or use `pargan augment`.")
     outputs = {
-        source: PlannedOutput(
-            stem + (source.suffix.lower() if source in videos else f".{image_format}"), source, hash_path(source)
-        )
+        source: PlannedOutput(stem + clip_suffixes.get(source, f".{image_format}"), source, hash_path(source))
         for source, stem in compute_output_stems(inputs).items()
     }
     translator, index = FileTranslator(model, scale_maps), OutputIndex(output_directory, "translate", overwrite)
@@ -67,11 +67,12 @@ def translate_files(
         record = OutputRecord(index.command, origin, hash_input(source), settings_hash)
         if not index.check_outdated(name, record, "images"):
             return
-        if source in videos:
-            from pargan_tf.jobs.video import translate_video
+        if source in clip_suffixes:
+            from pargan_tf.jobs.video import translate_animation, translate_video
 
+            translate_clip = translate_video if is_video_file(source) else translate_animation
             with index.stage_file(name, record, "images") as partial:
-                translate_video(model, source, partial, start, end, scale_maps)
+                translate_clip(model, source, partial, start, end, scale_maps)
         else:
             with translator.translate_image(source, [start]) as results:
                 pixels = next(results)
@@ -80,7 +81,7 @@ def translate_files(
 
     origins = {output.origin for output in outputs.values()}
     with index.open_job(lambda: index.check_conflicts(outputs.values(), inputs, origins)):
-        completed = process_files(index, inputs, translate_file, workers=1 if videos else None)
+        completed = process_files(index, inputs, translate_file, workers=1 if clip_suffixes else None)
         replaced_origins = {outputs[source].origin for source in completed if outputs[source].name in index.records}
         names = {output.name for output in outputs.values()}
         for name, record in list(index.records.items()):
@@ -88,6 +89,11 @@ def translate_files(
                 index.remove_superseded(name, "images")
         log_other_outputs(index, origins)
     return index.report
+
+
+def _get_clip_suffix(source: Path) -> str | None:
+    """The output's suffix for a video or an animated image, or None for a still image."""
+    return get_output_suffix(source) if is_video_file(source) else get_animation_suffix(source)
 
 
 def process_files(

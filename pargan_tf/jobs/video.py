@@ -1,4 +1,4 @@
-"""Translating a video frame by frame."""
+"""Translating a video or an animated image frame by frame."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -12,7 +12,10 @@ from pargan_tf.errors import ParganError
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.parameter_maps import scale_values
 from pargan_tf.inference.temporal_filter import create_frame_translator
-from pargan_tf.media.video_io import VideoReader, VideoWriter
+from pargan_tf.media.animation_io import read_animation, write_animation
+from pargan_tf.media.metadata import read_kept_exif
+from pargan_tf.media.video_reader import VideoReader
+from pargan_tf.media.video_writer import VideoWriter
 from pargan_tf.utils.console import track_progress
 from pargan_tf.utils.files import atomic_path
 from pargan_tf.utils.parallel import map_in_threads
@@ -26,11 +29,11 @@ def translate_video(
     end: Values,
     scale_maps: Mapping[str, np.ndarray] | None = None,
 ) -> None:
-    """Translate every frame of a video, keeping its timing, orientation and audio.
+    """Translate every frame of a video, keeping its timing, orientation, audio and subtitles.
 
     Args:
         model: The translator.
-        source: An MP4, MOV, Matroska, WebM or AVI file.
+        source: A file in one of the containers that docs/images.md lists.
         destination: The output file, written atomically. Its suffix selects the container.
         start: The parameter values at the first frame.
         end: The values of the same parameters at the last frame. They are interpolated linearly in time.
@@ -43,6 +46,29 @@ def translate_video(
                 _translate_frames(model, reader, writer, start, end, scale_maps or {})
     except av.FFmpegError as error:
         raise ParganError(f"Cannot translate the video {source}: {error.strerror}") from None
+
+
+def translate_animation(
+    model: BaseTranslator,
+    source: Path,
+    destination: Path,
+    start: Values,
+    end: Values,
+    scale_maps: Mapping[str, np.ndarray] | None = None,
+) -> None:
+    """As `translate_video`, for an animated image. It keeps the durations, the loop count and the transparency."""
+    animation, translate = read_animation(source), create_frame_translator(model)
+    frames = animation.frames
+    times = np.cumsum([0, *np.maximum(animation.durations[:-1], 1)])
+    for index, pixels in enumerate(frames):
+        p = _interpolate_values(start, end, times[index] / max(times[-1], 1))
+        rgb = translate(pixels[..., :3], scale_values(model.parameters, p, scale_maps or {}, *pixels.shape[:2]))
+        frames[index] = np.dstack([rgb, pixels[..., 3:]])
+    write_animation(destination, animation, read_kept_exif(source))
+
+
+def _interpolate_values(start: Values, end: Values, fraction: float) -> Values:
+    return {name: float(np.interp(fraction, (0, 1), (start[name], end[name]))) for name in start}
 
 
 def _translate_frames(
@@ -59,10 +85,10 @@ def _translate_frames(
     def translate_frame(item: tuple[av.VideoFrame, np.ndarray]) -> tuple[np.ndarray, av.VideoFrame]:
         frame, pixels = item
         fraction = (frame.pts - first_timestamp) / max(last_timestamp - first_timestamp, 1)
-        p = {name: float(np.interp(fraction, (0, 1), (start[name], end[name]))) for name in start}
+        p = _interpolate_values(start, end, fraction)
         return translate(pixels, scale_values(model.parameters, p, scale_maps, *pixels.shape[:2])), frame
 
-    frames = ((frame, reader.to_pixels(frame)) for frame in reader.iter_frames(writer.write_audio_packet))
+    frames = ((frame, reader.to_pixels(frame)) for frame in reader.iter_frames(writer.copy_packet))
     # One worker keeps the frames in order for the filter, while this thread runs the codecs.
     with closing(map_in_threads(translate_frame, frames, workers=1)) as results:
         for pixels, frame in track_progress(results, reader.path.name, len(reader.timestamps)):

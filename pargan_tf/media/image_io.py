@@ -34,6 +34,7 @@ _SUFFIXES_BY_DECODER = {
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
 SUFFIXES = frozenset(suffix for suffixes in _SUFFIXES_BY_DECODER.values() for suffix in suffixes)
+ANIMATION_SUFFIXES = {decoder: _SUFFIXES_BY_DECODER[decoder][0] for decoder in ("GIF", "WEBP", "PNG", "AVIF")}
 _DECODERS = tuple(_SUFFIXES_BY_DECODER)
 _DECODING_ERRORS = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error)
 
@@ -79,6 +80,11 @@ def is_image_file(path: Path) -> bool:
         return True
     except _DECODING_ERRORS:
         return False
+
+
+def count_frames(image: Image.Image) -> int:
+    """The length of an animation. The further images of an MPO, a HEIC file or a TIFF are not frames."""
+    return getattr(image, "n_frames", 1) if image.format in ANIMATION_SUFFIXES else 1
 
 
 def is_grayscale(pixels: np.ndarray) -> bool:
