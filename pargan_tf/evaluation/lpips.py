@@ -7,13 +7,10 @@ from safetensors.numpy import load_file
 
 from pargan_tf.compat import tf
 from pargan_tf.errors import ParganError
-from pargan_tf.models.backbones.frozen_convolutions import FrozenConvolutions
-from pargan_tf.models.backbones.imagenet import normalize_imagenet
+from pargan_tf.models.backbones.vgg import Vgg16
 from pargan_tf.ops.resample import to_signed
-from pargan_tf.storage.pretrained import download_weights
 
 MIN_SIDE, MAX_PIXELS = 16, 4096 * 2160
-_STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # Indices of the convolutions.
 
 
 class Lpips:
@@ -23,12 +20,10 @@ class Lpips:
         distance = Lpips()(original, translated)
     """
 
-    repository = "timm/vgg16.tv_in1k"
-    revision = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
-    description = f"{repository} with the LPIPS v0.1 heads"
+    description = f"{Vgg16.repository} with the LPIPS v0.1 heads"
 
     def __init__(self) -> None:
-        self._convolutions = FrozenConvolutions(download_weights(self.repository, self.revision, prefix="features."))
+        self._network = Vgg16()
         self._heads = load_file(Path(__file__).parent / "assets" / "lpips_vgg.safetensors")
         self._embed = tf.function(self._compute_embedding, [tf.TensorSpec((None, None, 3), tf.uint8)], autograph=False)
 
@@ -48,11 +43,8 @@ class Lpips:
         return self.compute_distance(self.embed(a), self.embed(b))
 
     def _compute_embedding(self, pixels: tf.Tensor) -> list[tf.Tensor]:
-        x, levels = normalize_imagenet(to_signed(pixels[None])), []
-        for stage, indices in enumerate(_STAGES):
-            x = tf.nn.max_pool2d(x, 2, 2, "VALID") if stage else x
-            for index in indices:
-                x = tf.nn.relu(self._convolutions(x, f"features.{index}"))
+        levels = []
+        for stage, x in enumerate(self._network(to_signed(pixels[None]))):
             positions = tf.cast(tf.reduce_prod(tf.shape(x)[1:3]), tf.float32)
             unit = x / (tf.norm(x, axis=-1, keepdims=True) + 1e-10)
             levels.append(unit * tf.sqrt(self._heads[f"level{stage}"] / positions))
