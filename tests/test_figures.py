@@ -6,6 +6,7 @@ import pargan_tf
 from pargan_tf import ParganError
 from pargan_tf.evaluation import figures
 from pargan_tf.evaluation.latent import latent_pca
+from tests.fake_translator import LinearTranslator
 from tests.helpers import make_photo, save_image
 
 
@@ -46,3 +47,15 @@ def test_trajectories_leave_one_origin_in_different_directions(paper_model):
     np.testing.assert_allclose(paths[:, :, 0], 0, atol=1e-4)
     night, rain = paths[0, :, -1]
     assert np.linalg.norm(night - rain) > 0.1 * np.linalg.norm(night) > 0
+
+
+def test_the_latent_plot_names_a_model_without_a_keras_generator(tmp_path, pargan):
+    with pytest.raises(ParganError, match="latent_pca needs a Keras generator"):
+        latent_pca(LinearTranslator(), [make_photo()])
+    assert "no network" in pargan("latent", "builtin:night", "--out", tmp_path / "a.png", expect=1)
+
+
+def test_a_figure_needs_an_image_and_two_steps():
+    for images, steps, message in (([], 5, "at least one image"), ([make_photo()], 1, "at least 2")):
+        with pytest.raises(ParganError, match=message):
+            figures.strips(LinearTranslator(), images, steps=steps)

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from pargan_tf.evaluation.distances import compute_fid, compute_kid
 from pargan_tf.evaluation.features import InceptionFeatures
 from pargan_tf.evaluation.image_sets import ImageFiles
 from pargan_tf.evaluation.lpips import Lpips
-from tests.helpers import ROOT, make_photo, make_tiny_config, save_image
+from pargan_tf.storage.runs import ModelCard
+from tests.helpers import ROOT, make_photo, make_tiny_config, save_image, write_domains
 from tests.metric_images import generate_image
+from tests.test_protocols import PixelDistance
 
 # From timm and the lpips package, by benchmarks/quality/metric_reference.py.
 REFERENCE_VALUES = dict(np.load(ROOT / "tests/metric_reference.npz"))
@@ -65,6 +68,7 @@ def test_features_and_fid_match_timm(tmp_path, pargan):
         result = json.loads((tmp_path / "r.json").read_text())
         assert result["fid"] == pytest.approx(REFERENCE_VALUES["fid"], rel=1e-3)
     assert (result["features"], result["samples"]) == ("timm/inception_v3.tv_in1k", {"real": 3, "fake": 3})
+    assert result["protocol"]["sizes"] == {"real": {"299x299": 3}, "fake": {"299x299": 3}}
 
 
 def test_lpips_matches_the_authors_package():
@@ -81,6 +85,18 @@ def test_samples_limits_directories_and_keeps_pairs(tmp_path, pargan):
         "evaluate", "--metric", "lpips", "--real", tmp_path / "real", "--fake", tmp_path / "fake", "--samples", 3
     )
     assert output.startswith("LPIPS 0 ± 0\n3 real and 3 fake")
+
+
+def test_a_result_states_its_protocol(tmp_path, pargan, monkeypatch):
+    run = shutil.copytree(ROOT / "tests/formats/v4/paper", tmp_path / "run")
+    config = ModelCard.read(run).config
+    data = write_domains(tmp_path / "domains", (config.source, *config.targets))
+    monkeypatch.setattr("pargan_tf.evaluation.metrics.make_metrics", lambda *_: [PixelDistance()])
+    pargan("evaluate", "--model", run, "--data", data, "--size", 24, "--samples", 4, "--json", tmp_path / "r.json")
+    protocol = json.loads((tmp_path / "r.json").read_text())["protocol"]
+    assert (protocol["weights"]["selection"], protocol["weights"]["step"]) == ("last", 12)
+    assert (protocol["size"], protocol["training_size"], protocol["max_samples"]) == (24, config.size, 4)
+    assert protocol["test_images"] == dict.fromkeys((config.source, *config.targets), 5)
 
 
 def test_the_feature_cache_depends_on_the_input_range(tmp_path):

@@ -18,6 +18,7 @@ from pargan_tf.utils.console import enable_progress_lines, log_info
 if TYPE_CHECKING:
     from pargan_tf.config.parameters import Values
     from pargan_tf.data.dataset import Dataset
+    from pargan_tf.inference.base_translator import BaseTranslator
 
 _DEFAULT_SAMPLES = 1000
 MetricName = Literal["fid", "kid", "lpips", "structure", "continuity"]
@@ -64,14 +65,38 @@ def evaluate(
             log_info(f"Evaluating {model}.")
             values = parse_checked_values(model, p) if p else None
             dataset, samples = open_model_data(model, data), samples or _DEFAULT_SAMPLES
-            result = {"model": str(model)} | (
-                _evaluate_continuity(model, dataset, samples, size, values)
+            translator = pargan_tf.load(model)
+            protocol = _describe_protocol(model, translator, dataset, samples, size)
+            result = {"model": str(model), "protocol": protocol} | (
+                _evaluate_continuity(translator, dataset, samples, size, values)
                 if metric == "continuity"
-                else _evaluate_protocols(metric, features, model, dataset, samples, size, values)
+                else _evaluate_protocols(metric, features, translator, dataset, samples, size, values)
             )
     if json_file:
         with replace_output(json_file, "evaluate", overwrite) as partial:
             partial.write_text(json.dumps(result, indent=1), encoding="utf-8")
+
+
+def _describe_protocol(
+    model: Path, translator: "BaseTranslator", dataset: "Dataset", samples: int, size: int | None
+) -> dict[str, Any]:
+    """What a reader needs to repeat a model's figure, besides the metric's own method."""
+    from pargan_tf.storage.checkpoint_weights import identify_weights
+    from pargan_tf.storage.exports import locate_model
+
+    config, weights = translator.config, identify_weights(locate_model(model), translator.config)
+    if weights["step"] is not None:
+        log_info(f"These are the run's {weights['selection']} weights, of step {weights['step']}.")
+    return {
+        "weights": weights | {"digest": translator.compute_fingerprint()},
+        "training_size": config.size,
+        "size": size or config.size,
+        "scaling": f"{'both sides' if config.explicit else 'short side'} to size, antialiased bicubic, no crop",
+        "max_samples": samples,
+        "test_images": {name: len(split.test) for name, split in dataset.domains.items()},
+        "style": "mean" if translator.has_style else None,
+        "version": pargan_tf.__version__,
+    }
 
 
 def _evaluate_directories(
@@ -92,7 +117,7 @@ def _evaluate_directories(
 def _evaluate_protocols(
     metric: MetricName,
     features: Features,
-    model: Path,
+    translator: "BaseTranslator",
     dataset: "Dataset",
     samples: int,
     size: int | None,
@@ -101,7 +126,7 @@ def _evaluate_protocols(
     from pargan_tf.evaluation.metrics import make_metrics
     from pargan_tf.evaluation.protocols import Protocols
 
-    protocols = Protocols(pargan_tf.load(model), dataset, samples, size, p)
+    protocols = Protocols(translator, dataset, samples, size, p)
     evaluation = protocols.evaluate(make_metrics([metric], features)[0])
     for table in evaluation.tables:
         _print_table(f"{metric.upper()}, {table.title}: {table.counts}", evaluation.build_text_table(table))
@@ -110,14 +135,13 @@ def _evaluate_protocols(
 
 
 def _evaluate_continuity(
-    model: Path, dataset: "Dataset", samples: int, size: int | None, p: "Values | None"
+    translator: "BaseTranslator", dataset: "Dataset", samples: int, size: int | None, p: "Values | None"
 ) -> dict[str, Any]:
     from pargan_tf.data.splits import sample_items
     from pargan_tf.evaluation.continuity import VALUE_COUNT, evaluate_continuity
     from pargan_tf.evaluation.image_sets import ImageFiles
     from pargan_tf.evaluation.lpips import Lpips
 
-    translator = pargan_tf.load(model)
     scale = translator.config.model_copy(update={"size": size or translator.config.size})
     sources = ImageFiles(sample_items(dataset.domains[dataset.source].test, samples), scale)
     result = evaluate_continuity(translator, sources, Lpips(), p)

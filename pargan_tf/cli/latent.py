@@ -22,11 +22,13 @@ def latent(
 ) -> None:
     """Plot each parameter's trajectory through the latent space, in three principal components."""
     from pargan_tf.data.dataset import load_held_out_images
+    from pargan_tf.storage.exports import locate_weights
 
     if output_file.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ParganError("--out must end in .png, .pdf or .svg.")
     check_replaceable(output_file, "latent", overwrite)
-    dataset, loaded = open_model_data(model, data), pargan_tf.load(model)
+    directory = locate_weights(model)
+    dataset, loaded = open_model_data(model, data), pargan_tf.load(directory)
     from pargan_tf.evaluation.latent import latent_pca
 
     with replace_output(output_file, "latent", overwrite) as partial:

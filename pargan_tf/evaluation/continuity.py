@@ -10,7 +10,7 @@ from rich.table import Table
 from pargan_tf.config.parameters import Values
 from pargan_tf.errors import ParganError
 from pargan_tf.evaluation.image_sets import ImageFiles
-from pargan_tf.inference.translator import Translator
+from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.utils.console import track_progress
 
 VALUE_COUNT = 11
@@ -74,7 +74,7 @@ class Continuity:
 
 
 def evaluate_continuity(
-    model: Translator, sources: ImageFiles, distance: ImageDistance, fixed: Values | None = None
+    model: BaseTranslator, sources: ImageFiles, distance: ImageDistance, fixed: Values | None = None
 ) -> Continuity:
     """Sweep each parameter over `VALUE_COUNT` evenly spaced values, on every image of `sources`.
 

@@ -161,6 +161,8 @@ def _select_parameters(model: BaseTranslator, axes: Sequence[str]) -> list[Param
 
 
 def _sample_range(parameter: Parameter, steps: int) -> list[dict[str, float]]:
+    if steps < 2:
+        raise ParganError(f"steps must be at least 2, not {steps}.")
     return [{parameter.name: parameter.interpolate(index / (steps - 1))} for index in range(steps)]
 
 
@@ -172,6 +174,8 @@ def _render_cells(
 
 
 def _check_size(images: Sequence[np.ndarray], cells_per_image: int) -> None:
+    if not len(images):
+        raise ParganError("A figure needs at least one image.")
     pixels = cells_per_image * sum(image.shape[0] * image.shape[1] for image in images)
     if cells_per_image * len(images) > MAX_CELLS or pixels > MAX_FIGURE_PIXELS:
         limit = f"{MAX_CELLS} cells and {MAX_FIGURE_PIXELS // 10**6} megapixels"

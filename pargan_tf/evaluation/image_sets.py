@@ -10,7 +10,7 @@ from pargan_tf.config.parameters import Values
 from pargan_tf.config.schema import Config
 from pargan_tf.data.dataset import read_at_training_scale
 from pargan_tf.data.images import read_rgb
-from pargan_tf.inference.translator import Translator
+from pargan_tf.inference.base_translator import BaseTranslator
 
 _DECODER_VERSION = 2  # Increment when a file decodes to other pixels, to invalidate cached features.
 
@@ -47,7 +47,7 @@ class ImageFiles:
 class GeneratedImages:
     """Several generated sets at once: `settings[i]` lists source i's p in each set. Nothing is written to disk."""
 
-    model: Translator
+    model: BaseTranslator
     sources: ImageFiles
     settings: Sequence[Sequence[Values]]
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from pargan_tf.compat import tf
 from pargan_tf.errors import ParganError
-from pargan_tf.inference.translator import Translator
-from pargan_tf.ops.resample import resize
+from pargan_tf.inference.base_translator import BaseTranslator
 
 _STEPS, _MIXTURES, _POOLED_SIDE = 9, 24, 4
 
@@ -43,18 +41,22 @@ class LatentPoints:
         return figure
 
 
-def latent_pca(model: Translator, images: Sequence[np.ndarray]) -> LatentPoints:
+def latent_pca(model: BaseTranslator, images: Sequence[np.ndarray]) -> LatentPoints:
     """Project the latent activations of `images` under sweeps and random mixtures of p.
 
     Each image is measured from its own default p, or the differences between scenes would hide those of p.
 
     Args:
-        model: A model whose generator takes p.
+        model: A run or a SavedModel whose generator takes p.
         images: At least one uint8 `[H, W, 3]` image.
 
     Example:
         latent_pca(model, images).figure().savefig("latent.png")
     """
+    generator = model.get_generator("latent_pca")
+    from pargan_tf.compat import tf  # After the check, which also holds where TensorFlow is not installed.
+    from pargan_tf.ops.resample import resize
+
     if not len(images):
         raise ParganError("The latent plot needs at least one readable held-out image.")
     parameters = model.parameters
@@ -72,7 +74,7 @@ def latent_pca(model: Translator, images: Sequence[np.ndarray]) -> LatentPoints:
         for fractions in fractions_by_mixture
     ]
     pooled = tf.function(
-        lambda encoding, p: resize(model.generator.compute_latent(encoding, p), _POOLED_SIDE, _POOLED_SIDE),
+        lambda encoding, p: resize(generator.compute_latent(encoding, p), _POOLED_SIDE, _POOLED_SIDE),
         autograph=False,
         reduce_retracing=True,
     )

@@ -1,5 +1,6 @@
 """FID, KID, LPIPS and the structure distance behind one interface."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -14,7 +15,7 @@ from pargan_tf.evaluation.distances import Score
 from pargan_tf.evaluation.features import RESIZING, InceptionFeatures
 from pargan_tf.evaluation.image_sets import GeneratedImages, ImageFiles
 from pargan_tf.evaluation.lpips import Lpips
-from pargan_tf.media.image_io import resize
+from pargan_tf.media.image_io import read_upright_size, resize
 from pargan_tf.models.backbones import dinov2
 from pargan_tf.utils.console import track_progress
 
@@ -115,5 +116,16 @@ def compare_directories(metric: Metric, real: Path, fake: Path, samples: int | N
     )
     [[score]] = metric.compare(fakes, [reals])
     spread = {} if score.spread is None else {"spread": score.spread}
-    described = {"features": metric.features, "resizing": metric.resizing}
-    return {metric.name: score.value} | spread | described | {"samples": {"real": len(reals), "fake": len(fakes)}}
+    described: dict[str, Any] = {"features": metric.features, "resizing": metric.resizing}
+    described["samples"] = {"real": len(reals), "fake": len(fakes)}
+    described["protocol"] = {
+        "weights": None,
+        "sizes": {"real": _count_sizes(reals), "fake": _count_sizes(fakes)},
+        "max_samples": samples,
+        "test_images": {"real": len(real_files), "fake": len(fake_files)},
+    }
+    return {metric.name: score.value} | spread | described
+
+
+def _count_sizes(images: ImageFiles) -> dict[str, int]:
+    return dict(Counter("{}x{}".format(*read_upright_size(file)) for file in images.files).most_common())

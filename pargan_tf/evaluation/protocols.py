@@ -15,7 +15,7 @@ from pargan_tf.errors import ParganError
 from pargan_tf.evaluation.image_sets import GeneratedImages, ImageFiles
 from pargan_tf.evaluation.metrics import Metric
 from pargan_tf.evaluation.results import Evaluation, Table
-from pargan_tf.inference.translator import Translator
+from pargan_tf.inference.base_translator import BaseTranslator
 
 LEVELS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _MAX_BIN_COUNT = 5
@@ -81,7 +81,12 @@ class Protocols:
     """
 
     def __init__(
-        self, model: Translator, dataset: Dataset, samples: int = 1000, size: int | None = None, p: Values | None = None
+        self,
+        model: BaseTranslator,
+        dataset: Dataset,
+        samples: int = 1000,
+        size: int | None = None,
+        p: Values | None = None,
     ) -> None:
         self.model, self.dataset, self.samples = model, dataset, samples
         self.scale = model.config.model_copy(update={"size": size or model.config.size})

@@ -17,14 +17,14 @@ from pargan_tf.evaluation import figures
 from pargan_tf.evaluation.curves import plot_curves, read_curves
 from pargan_tf.evaluation.latent import latent_pca
 from pargan_tf.evaluation.results import FLOOR, Evaluation
-from pargan_tf.inference.translator import Translator
+from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.storage import runs
 from pargan_tf.utils.documents import read_yaml
 
 _ASSETS = Path(__file__).parent / "assets"
 
 
-def render_report(model: Translator, run: Path, dataset: Dataset, evaluations: Sequence[Evaluation]) -> str:
+def render_report(model: BaseTranslator, run: Path, dataset: Dataset, evaluations: Sequence[Evaluation]) -> str:
     """Return the report as HTML, with its figures embedded.
 
     Args:
@@ -43,7 +43,7 @@ def render_report(model: Translator, run: Path, dataset: Dataset, evaluations: S
     }
     if len(model.parameters) > 1:
         data_urls["Two parameters together"] = _encode_data_url(figures.grids(model, images[:1]))
-    if model.config.generator.p_input != "none":
+    if hasattr(model, "generator") and model.config.generator.p_input != "none":
         data_urls["Latent space"] = _encode_data_url(latent_pca(model, images).figure())
     if curves := read_curves(run / runs.LOGS):
         data_urls["Losses"] = _encode_data_url(plot_curves(curves))

@@ -56,6 +56,15 @@ class BaseTranslator:
         """A digest that changes with the weights."""
         raise NotImplementedError
 
+    def get_generator(self, purpose: str) -> Any:
+        """The Keras generator. For a model without one, the error says that `purpose` needs it."""
+        if (generator := getattr(self, "generator", None)) is None:
+            raise ParganError(
+                f"{purpose} needs a Keras generator, which ONNX and built-in models lack. "
+                "Load the run directory or its SavedModel."
+            )
+        return generator
+
     @property
     def has_style(self) -> bool:
         """Whether the generator takes a style code."""

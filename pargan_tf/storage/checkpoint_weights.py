@@ -1,0 +1,58 @@
+"""What a run's checkpoints say about its generators, without TensorFlow."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pargan_tf.config.schema import Config
+from pargan_tf.errors import ParganError
+from pargan_tf.storage import runs
+from pargan_tf.utils.console import log_info
+from pargan_tf.utils.documents import read_json
+
+Arrays = dict[str, np.ndarray]
+_MAX_DEPTH = 3  # RUN/export/VERSION/assets.extra
+
+
+def read_newest_checkpoint(run_directory: Path, config: Config) -> Arrays:
+    """The arrays of the newest undamaged checkpoint, or none if there is no such file."""
+    for path in reversed(runs.list_checkpoints(run_directory)):
+        try:
+            return runs.read_weights(path, config)
+        except ParganError as error:
+            log_info(f"{error} Trying the checkpoint before it.")
+    return {}
+
+
+def select_arrays(arrays: Arrays, prefix: str) -> Arrays:
+    """The arrays whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def identify_weights(directory: Path, config: Config) -> dict[str, Any]:
+    """Which of its run's weights the model in `directory` has.
+
+    Returns:
+        `selection`, which is "last", "best" or "unknown", and the training `step`. A single file, and a model that
+        was copied out of its run, are "unknown", with a step of None.
+    """
+    unknown = {"selection": "unknown", "step": None}
+    if not directory.is_dir():
+        return unknown
+    directory = directory.resolve()
+    weights = runs.read_weights(directory / runs.WEIGHTS, config)
+
+    def matches(arrays: Arrays) -> bool:
+        return bool(arrays) and all(np.array_equal(weights.get(name, ()), array) for name, array in arrays.items())
+
+    for run in (directory, *directory.parents[:_MAX_DEPTH]):
+        checkpoint = read_newest_checkpoint(run, config) if (run / runs.CARD).is_file() else {}
+        if matches(select_arrays(checkpoint, "G.") | select_arrays(checkpoint, "average.")):
+            return {"selection": "last", "step": int(checkpoint["step"])}
+        with suppress(ParganError, OSError):
+            if matches(runs.read_weights(run / runs.BEST / runs.WEIGHTS, config)):
+                best = min(read_json(run / runs.VALIDATION)["history"], key=lambda entry: entry["mean"])
+                return {"selection": "best", "step": best["step"]}
+    return unknown
