@@ -28,6 +28,9 @@ class FakeModel:
     def compute_fingerprint(self):
         return "fake"
 
+    def with_style(self, style):
+        return self
+
     def check_size(self, height, width):
         pass
 

@@ -13,6 +13,7 @@ from pargan_tf.cli.common import (
     read_model_card,
 )
 from pargan_tf.cli.options import ImageFormat, ModelPath, OutputDirectory
+from pargan_tf.cli.style import StylePhoto, StyleSeed, select_style
 from pargan_tf.errors import ParganError
 from pargan_tf.utils.console import log_info
 
@@ -38,6 +39,8 @@ def translate(
             help="The map's values that give the parameter's minimum and its --p.  [default: inferred and printed]",
         ),
     ] = None,
+    like: StylePhoto = None,
+    style_seed: StyleSeed = None,
     image_format: ImageFormat = "png",
     overwrite: OverwriteEdited = False,
 ) -> None:
@@ -47,22 +50,24 @@ def translate(
 
     if not p and not p_map:
         raise BadParameter("Give it, like --p night=0.5, or give --p-map.", param_hint="'--p'")
-    ranges, map_files = parse_checked_ranges(model, p or []), _parse_map_files(model, p_map or [])
+    card = read_model_card(model)
+    ranges, map_files = parse_checked_ranges(model, p or []), _parse_map_files(card.parameters, p_map or [])
     # A later key wins, however its name is capitalized.
     ranges = {parameter.name: (parameter.maximum, parameter.maximum) for parameter in map_files} | dict(ranges)
-    scale_maps = _read_scale_maps(read_model_card(model).parameters, map_files, p_map_range or [])
+    style = select_style(card, like, style_seed)
+    scale_maps = _read_scale_maps(card.parameters, map_files, p_map_range or [])
     files = find_inputs(inputs, out)
-    loaded = load_for_files(model, list(files))
+    loaded = load_for_files(model, list(files)).with_style(style)
     print_report(translate_files(loaded, files, ranges, out, image_format, overwrite, scale_maps), out)
 
 
-def _parse_map_files(model: Path, texts: list[str]) -> dict["Parameter", Path]:
+def _parse_map_files(parameters: "Parameters", texts: list[str]) -> dict["Parameter", Path]:
     files = {}
     for text in texts:
         name, _, file = text.partition("=")
         if not name or not file:
             raise ParganError(f"Cannot read '{text}' in --p-map. Write it like fog=depth.png.")
-        parameter = read_model_card(model).parameters.get_parameter(name.strip())
+        parameter = parameters.get_parameter(name.strip())
         if parameter in files:
             raise ParganError(f"--p-map gives '{parameter.name}' twice.")
         files[parameter] = Path(file).expanduser()
