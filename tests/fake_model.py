@@ -19,7 +19,7 @@ class FakeModel:
 
     parameters = Parameters.for_targets(["night"])
     capabilities = SimpleNamespace(max_pixels=10**6)
-    config = SimpleNamespace(input_range=None)
+    config = SimpleNamespace(input_range=None, size=32)
     style, has_style = None, False
 
     def __init__(self, before_result=lambda: None):
