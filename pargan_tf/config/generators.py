@@ -9,12 +9,15 @@ from pargan_tf.config.base import ComponentSettings
 if TYPE_CHECKING:
     from pargan_tf.config.schema import Config
 
+MIN_REDUCED_SIZE = 192
+
 
 class GeneratorSettings(ComponentSettings):
     """Each field is the constructor argument of the same name, except `kind` and `blocks`, which is `block_count`."""
 
     is_identity_at_zero: ClassVar[bool]  # For soft p, by construction.
     is_scale_invariant: ClassVar[bool]  # Whether an image looks the same when it is translated at another size.
+    takes_style: ClassVar[bool] = False
     filters: int = Field(16, ge=1, le=512)
     blocks: int = Field(1, ge=0, le=64)
 
@@ -60,7 +63,7 @@ class MapSettings(GeneratorSettings):
         return super().get_arguments(config) | {"image_size": config.size, "soft": not config.explicit}
 
     def list_unused(self, config: "Config") -> dict[str, str]:
-        soft_settings = ["generator.margin", "generator.gamma_interpolation"]
+        soft_settings = ["generator.margin", "generator.gamma_interpolation", "generator.edge_aware"]
         return dict.fromkeys(soft_settings if config.explicit else [], "with explicit parameters")
 
 
@@ -76,9 +79,12 @@ class GainSettings(MapSettings):
 
 class UnetSettings(MapSettings):
     implementation = "pargan_tf.models.generators.unet:UnetGenerator"
+    takes_style = True
     kind: str = "unet"
     imagenet_features: bool = True
     gamma_interpolation: bool = True
+    fine_filters: int = Field(8, ge=0, le=64)
+    edge_aware: bool = True
 
     @property
     def has_imagenet_features(self) -> bool:
@@ -86,7 +92,10 @@ class UnetSettings(MapSettings):
 
     def estimate_flops(self, config: "Config") -> float:
         products = 3000 * self.filters + (100 + 18 * self.blocks) * self.filters**2
-        return (6 * products + 56e3 * self.imagenet_features) * config.size**2
+        flops = 6 * products + 56e3 * self.imagenet_features
+        if self.fine_filters and config.size >= MIN_REDUCED_SIZE:
+            flops = flops / 4 + 5e3 * self.fine_filters
+        return flops * config.size**2
 
 
 GENERATORS: dict[str, type[GeneratorSettings]] = {"resnet": ResnetSettings, "gain": GainSettings, "unet": UnetSettings}

@@ -9,6 +9,9 @@ from pargan_tf.config.base import ComponentSettings, Fraction, Settings
 if TYPE_CHECKING:
     from pargan_tf.config.schema import Config
 
+_PATCH_SIZE = 14  # DINOv2's.
+_MIN_WINDOWED_SCALE = 1.5
+
 
 class DiscriminatorSettings(Settings):
     filters: int = Field(64, ge=1, le=512)
@@ -20,6 +23,11 @@ class ObjectiveSettings(ComponentSettings):
     discriminator_class: ClassVar[type[DiscriminatorSettings]]
     regressor: NonNegativeFloat = 0.0
     regressor_half_life: int = Field(0, ge=0)
+
+    @property
+    def min_style_distance(self) -> float | None:
+        """How far a target must be from the source to get a style code. None if the objective trains none."""
+        return None
 
     def list_unused(self, config: "Config") -> dict[str, str]:
         if not config.explicit:
@@ -60,6 +68,15 @@ class HeadSettings(DiscriminatorSettings):
     score: Literal["mean", "patch"] = "patch"
     jitter: Fraction = 0.0625
     backbone_blocks: tuple[Annotated[int, Field(ge=1, le=12)], ...] = (3, 6, 9)
+    grid_size: int = Field(9, ge=2, le=37)
+    window: bool = True
+
+    def get_grid_size(self, image_size: int) -> int:
+        """The patches along each side of the backbone's input."""
+        return min(max(round(image_size / _PATCH_SIZE), 2), self.grid_size)
+
+    def has_window(self, image_size: int) -> bool:
+        return self.window and image_size >= _MIN_WINDOWED_SCALE * _PATCH_SIZE * self.grid_size
 
     @field_validator("backbone_blocks")
     @classmethod
@@ -78,15 +95,29 @@ class OneSidedSettings(ObjectiveSettings):
     structure: NonNegativeFloat = 3.0
     structure_delta: NonNegativeFloat = 0.08
     pixel: NonNegativeFloat = 0.3
+    relativistic: bool = True
+    penalty: NonNegativeFloat = 1.0
+    style: NonNegativeFloat = 0.5
+    style_distance: NonNegativeFloat = 1.5
+    window_structure: NonNegativeFloat = 0.0
+
+    @property
+    def min_style_distance(self) -> float | None:
+        return self.style_distance if self.style else None
 
     def estimate_flops(self, config: "Config") -> float:
         heads = config.discriminator
         assert isinstance(heads, HeadSettings)
-        return config.generator.estimate_flops(config) + 72e3 * heads.backbone_blocks[-1] * config.size**2
+        pass_count = 7 if heads.has_window(config.size) else 4  # A backward pass costs as much as a forward one.
+        token_flops = 3.7e6 * heads.backbone_blocks[-1]
+        return (
+            config.generator.estimate_flops(config) + pass_count * token_flops * heads.get_grid_size(config.size) ** 2
+        )
 
     def list_unused(self, config: "Config") -> dict[str, str]:
         reason = "on the quality preset, which builds no PatchGAN. Add --preset fast or --preset paper"
-        return super().list_unused(config) | ({} if config.explicit else {"discriminator.filters": reason})
+        explicit = dict.fromkeys(["loss.style", "loss.style_distance"], "with explicit parameters")
+        return super().list_unused(config) | (explicit if config.explicit else {"discriminator.filters": reason})
 
 
 OBJECTIVES: dict[str, type[ObjectiveSettings]] = {"cycle": CycleSettings, "one_sided": OneSidedSettings}

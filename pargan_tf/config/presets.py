@@ -23,7 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "checkpoint_seconds": 60,
     },
     "quality": {
-        "size": 128,
+        "size": 256,
         "batch_size": 2,
         "uses_per_read": 8,
         "graded_images": 2000,
@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "minutes": 30,
         "generator": {"kind": "unet"},
         "loss": {"kind": "one_sided"},
-        "optimizer": {"learning_rate": 4e-4, "beta1": 0.0, "beta2": 0.99, "average": 0.99},
+        "optimizer": {"learning_rate": 4e-4, "beta1": 0.0, "beta2": 0.99, "average": 0.999},
         "checkpoint_seconds": 120,
     },
 }

@@ -30,8 +30,11 @@ def build_dense(
     units: int,
     gain: float = 1.0,
     activation: str | None = None,
+    use_bias: bool = True,
 ) -> keras.layers.Dense:
     """A built dense layer under the parent's dtype policy, with initial weights from N(0, gain² / input_count)."""
     initializer = keras.initializers.RandomNormal(stddev=gain / input_count**0.5)
-    dense = keras.layers.Dense(units, activation, kernel_initializer=initializer, dtype=parent.dtype_policy, name=name)
+    dense = keras.layers.Dense(
+        units, activation, use_bias, kernel_initializer=initializer, dtype=parent.dtype_policy, name=name
+    )
     return build_layer(dense, input_count, rank=2)

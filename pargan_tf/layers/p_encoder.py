@@ -3,6 +3,7 @@
 from typing import Any
 
 from pargan_tf.compat import keras, tf
+from pargan_tf.config.style import CODE_SIZE
 from pargan_tf.layers.base import ConstructorConfig, build_dense, build_layer, register_serializable
 from pargan_tf.ops.resample import make_coordinates
 from pargan_tf.ops.shapes import get_shape
@@ -46,6 +47,17 @@ class PEncoder(ConstructorConfig, keras.layers.Layer):
         if self.positional:
             return [self(p, features) for features in feature_maps]
         return [self(p)[:, None, None]] * len(feature_maps)
+
+
+def select_code(style: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
+    """The style codes `[B, n, 4]` of the parameters that are nonzero in p, as `[B, 1, 1, 4 * n]`."""
+    codes = tf.cast(style, p.dtype) * tf.sign(p)[..., None]
+    return tf.reshape(codes, (-1, 1, 1, CODE_SIZE * p.shape[1]))
+
+
+def build_style_projection(parent: keras.layers.Layer, name: str, units: int, gain: float) -> keras.layers.Dense:
+    """A linear map of the result of `select_code`. It has no bias, so that a zero code is the same as none."""
+    return build_dense(parent, name, CODE_SIZE * parent.parameter_count, units, gain, use_bias=False)
 
 
 def build_p_encoder(parent: keras.layers.Layer, parameter_count: int, positional: bool = False) -> PEncoder:

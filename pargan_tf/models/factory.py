@@ -15,6 +15,8 @@ def build_generator(card: ModelCard, inverse: bool = False, **options: Any) -> G
     """G, or F if `inverse`, with random weights. The options are `cpu_optimized` and `dtype`."""
     settings, inverse = card.config.generator, inverse or card.inverse
     options |= settings.get_arguments(card.config) | {"name": "inverse_generator" if inverse else "generator"}
+    if card.style:
+        options["use_style"] = True
     if inverse:
         options.pop("use_mixer", None)
     return resolve_name(settings.implementation)(len(card.parameters), grayscale=card.grayscale, **options)

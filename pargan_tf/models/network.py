@@ -30,4 +30,4 @@ class Network(ConstructorConfig, keras.Model):
 
 
 def _deserialize(value: Any) -> Any:
-    return keras.saving.deserialize_keras_object(value) if isinstance(value, dict) else value
+    return keras.saving.deserialize_keras_object(value) if isinstance(value, dict) and "class_name" in value else value

@@ -55,11 +55,11 @@ def resize_columns(x: tf.Tensor, width: Any) -> tf.Tensor:
     return tf.transpose(tf.reshape(columns, (batch, height, channels, width)), (0, 1, 3, 2))
 
 
-def shift_images(x: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
-    """Each image moved by its own whole (down, right) pixels, with its border repeated."""
+def shift_images(x: tf.Tensor, offsets: tf.Tensor, size: int | None = None) -> tf.Tensor:
+    """Each image moved by its own whole (down, right) pixels, with its border repeated, and cut to `size` pixels."""
     for axis in (1, 2):
         length = get_shape(x)[axis]
-        origins = tf.clip_by_value(tf.range(length) - offsets[:, axis - 1, None], 0, length - 1)
+        origins = tf.clip_by_value(tf.range(size or length) - offsets[:, axis - 1, None], 0, length - 1)
         x = tf.einsum(
             "bij,bjwc->biwc" if axis == 1 else "bij,bhjc->bhic", tf.one_hot(origins, length, dtype=x.dtype), x
         )

@@ -20,12 +20,17 @@ Arrays = dict[str, np.ndarray]
 # For each kind of generator or objective, the values that give the behavior from before each setting existed.
 _FORMER_VALUES: dict[str, dict[str, dict[str, Any]]] = {
     "gain": {"generator": {"margin": 0}},
-    "unet": {"generator": {"imagenet_features": False, "gamma_interpolation": False}},
+    "unet": {
+        "generator": {"imagenet_features": False, "gamma_interpolation": False, "fine_filters": 0, "edge_aware": False}
+    },
     "cycle": {
         "loss": {"cycle_noise": 0.0, "regressor_half_life": 0},
         "discriminator": {"jitter": 0.0, "statistics": False},
     },
-    "one_sided": {"loss": {"structure_delta": 0.0}},
+    "one_sided": {
+        "loss": {"structure_delta": 0.0, "relativistic": False, "penalty": 0.0, "style": 0.0},
+        "discriminator": {"grid_size": 18, "window": False},
+    },
 }
 _FORMER_TOP_LEVEL_VALUES = {"uses_per_read": 1, "graded_images": 0, "validation_images": 0}
 _RETIRED_ARGUMENTS = ("mixture_discriminator", "mixing_weight", "mixed_training")
@@ -83,7 +88,7 @@ def migrate_arguments(class_name: str, arguments: dict[str, Any]) -> dict[str, A
         return _FORMER_VALUES["unet"]["generator"] | arguments
     if class_name == "OneSidedParGAN":
         arguments.pop("target_discriminator", None)
-        return _FORMER_VALUES["one_sided"]["loss"] | arguments
+        return {"structure_delta": 0.0, "relativistic": False, "penalty_weight": 0.0} | arguments
     return arguments
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pargan_tf.config.parameters import Parameter, Parameters
 from pargan_tf.config.schema import Config
+from pargan_tf.config.style import StyleSpace
 from pargan_tf.config.tasks import format_config, read_settings, validate_settings
 from pargan_tf.errors import ParganError
 from pargan_tf.storage.migrations import migrate_arrays, migrate_settings
@@ -39,11 +40,13 @@ class ModelCard:
     data_content: dict[str, str] = field(default_factory=dict)  # A digest of those files' bytes, where recorded.
     grayscale: bool = False  # Whether every training image is gray, so that outputs must be.
     inverse: bool = False  # Whether the weights are those of F, which undoes p.
+    style: StyleSpace | None = None
 
     def write(self, directory: Path) -> None:
         write_text(directory / CONFIG, format_config(self.config))
         card = {"format_version": FORMAT_VERSION, "parameters": list(map(asdict, self.parameters)), "data": self.data}
         card |= {"data_content": self.data_content, "grayscale": self.grayscale, "inverse": self.inverse}
+        card["style"] = self.style and self.style.model_dump()
         write_text(directory / CARD, json.dumps(card, indent=1))
 
     @classmethod
@@ -53,13 +56,14 @@ class ModelCard:
             card = json.loads(read_text(directory / CARD))
             newer = (version := card["format_version"]) > FORMAT_VERSION
             items = () if newer else tuple(Parameter(**item) for item in card["parameters"])
+            style = StyleSpace(**card["style"]) if card.get("style") and not newer else None
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise ParganError(f"{directory / CARD} is damaged: {error}") from None
         if newer:
             raise ParganError(f"{directory} has format version {version}. Upgrade pargan-tf to open it.")
         config = validate_settings(migrate_settings(read_settings(directory / CONFIG)), str(directory / CONFIG))
         optional = {key: card[key] for key in ("data", "data_content", "grayscale", "inverse") if key in card}
-        return cls(config, Parameters(items, soft=not config.explicit), **optional)
+        return cls(config, Parameters(items, soft=not config.explicit), style=style, **optional)
 
 
 def read_weights(path: Path, config: Config) -> dict[str, np.ndarray]:

@@ -32,12 +32,12 @@ def adapt_weights(stored: Mapping[str, np.ndarray], old: Parameters, fresh: Arra
         bias = name.removesuffix("kernel") + "bias"
         adapted[bias] = (stored[bias] + offset @ rows).astype(np.float32)
     for name, array in fresh.items():
-        # This layer has a channel for each parameter, and is small enough to learn again.
-        if old != new and name.startswith("R.readout."):
-            adapted[name] = array
-        elif name.startswith("G.") and (name not in stored or adapted[name].shape != array.shape):
+        fits = name in stored and adapted[name].shape == array.shape
+        # These layers have channels for each parameter, and are small enough to learn again.
+        is_per_parameter = name.startswith("R.readout.") or ".style_" in name
+        if not fits and name.startswith("G.") and not (is_per_parameter or name.startswith("G.fine_")):
             raise ParganError(f"The generator settings differ from those of --init-from: '{name}' does not fit.")
-        elif adapted[name].shape != array.shape:
+        if not fits or (is_per_parameter and old != new):
             adapted[name] = array
     return adapted
 

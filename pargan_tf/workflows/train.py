@@ -12,6 +12,7 @@ from pargan_tf.config.schema import Config
 from pargan_tf.data.dataset import Dataset, open_dataset
 from pargan_tf.data.pixel_checks import are_all_grayscale, check_input_range
 from pargan_tf.data.scenes import write_scenes
+from pargan_tf.data.style import fit_style_space
 from pargan_tf.errors import ParganError
 from pargan_tf.storage import runs
 from pargan_tf.training.estimates import DAY_SECONDS, estimate_seconds, format_duration
@@ -94,6 +95,7 @@ def _build_card(plan: RunPlan, dataset: Dataset) -> runs.ModelCard:
         data=dataset.compute_fingerprint(),
         data_content=dataset.compute_content_digest(),
         grayscale=previous.grayscale if previous else are_all_grayscale(dataset.domains, config.input_range),
+        style=previous.style if previous else fit_style_space(config, dataset),
     )
     check_same_data(plan, card)
     return card

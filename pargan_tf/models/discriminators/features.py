@@ -6,7 +6,7 @@ from typing import Any
 from pargan_tf.compat import tf
 from pargan_tf.layers.base import build_dense, register_serializable
 from pargan_tf.layers.blocks import build_conv_block
-from pargan_tf.layers.p_encoder import build_p_encoder
+from pargan_tf.layers.p_encoder import EMBEDDING_SIZE, build_p_encoder, build_style_projection, select_code
 from pargan_tf.layers.scores import build_projection
 from pargan_tf.models.network import Network
 
@@ -24,6 +24,7 @@ class FeatureDiscriminator(Network):
         feature_width: Their number of channels.
         filters: Each head's width.
         positional: Let p mean a position.
+        use_style: Take style codes `[B, n, 4]` as a third input.
         cpu_optimized: Use the layers that are faster in float32 on a CPU. The weights are the same.
 
     Example:
@@ -38,6 +39,7 @@ class FeatureDiscriminator(Network):
         filters: int = 64,
         positional: bool = False,
         cpu_optimized: bool = False,
+        use_style: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,10 +56,15 @@ class FeatureDiscriminator(Network):
             for i in heads
         ]
         self.scores = [build_projection(self, f"score_{i}", filters) for i in heads]
+        self.use_style = use_style
+        if use_style:
+            self.style_embedding = build_style_projection(self, "style_embedding", EMBEDDING_SIZE, 0.5)
 
     def call(self, inputs: Sequence[Any]) -> list[tf.Tensor]:
-        features, p = inputs
+        features, p, *style = inputs
         embeddings = self.p_encoder.embed_over(p, list(features))
+        if style:
+            embeddings = [embeddings[0] + self.style_embedding(select_code(style[0], p))] * self.head_count
         return [
             tf.cast(self.scores[i](self.blocks[i](self.reductions[i](features[i])), embeddings[i]), tf.float32)
             for i in range(self.head_count)

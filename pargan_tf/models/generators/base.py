@@ -14,6 +14,7 @@ class Generator(Network):
 
     x and the result are `[B, H, W, 3]` on the [-1, 1] scale, of any size. The result is not clipped. p is `[B, n]`:
     0 to 1 for soft parameters, and -1 to 1 over the range of an explicit one (see `Parameters.to_vector`).
+    A generator with a style code takes it as a third input, `[B, n, 4]`. Without one it draws the mean style.
 
     Example:
         y = generator([x, p])
@@ -25,14 +26,16 @@ class Generator(Network):
     mixed_training = True
 
     def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
-        x, p = inputs
-        return self.decode(self.encode(x, training), p, training)
+        x, p, *style = inputs
+        return self.decode(self.encode(x, training), p, training, *style)
 
     def encode(self, x: tf.Tensor, training: bool = False) -> Encoding:
         """The part of the computation that does not depend on p."""
         raise NotImplementedError
 
-    def decode(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def decode(
+        self, encoding: Encoding, p: tf.Tensor, training: bool = False, style: tf.Tensor | None = None
+    ) -> tf.Tensor:
         raise NotImplementedError
 
     def compute_latent(self, encoding: Encoding, p: tf.Tensor) -> tf.Tensor:

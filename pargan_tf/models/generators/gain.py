@@ -87,7 +87,7 @@ class GainGenerator(MapGenerator):
             y = block(y)
         return y, levels[2], levels[1], self.fine(x)
 
-    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor) -> Maps:
+    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor, style: tf.Tensor | None = None) -> Maps:
         *levels, fine = features
         embeddings = self.p_encoder.embed_over(p, levels)
         y = None

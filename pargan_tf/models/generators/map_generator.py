@@ -6,7 +6,7 @@ from typing import Any
 from pargan_tf.compat import keras, tf
 from pargan_tf.config.schema import LONGEST_SIDE
 from pargan_tf.models.generators.base import Encoding, Generator
-from pargan_tf.ops.maps import Maps, apply_maps, compose_maps, scale_maps, scale_maps_by_gamma
+from pargan_tf.ops.maps import Maps, apply_maps, compose_maps, limit_gain_at_edges, scale_maps, scale_maps_by_gamma
 from pargan_tf.ops.resample import pad_symmetric, resize, to_grayscale
 from pargan_tf.ops.shapes import get_shape
 
@@ -28,13 +28,14 @@ class MapGenerator(Generator):
     margin: int
     grayscale: bool
     mixer: keras.layers.Layer | None = None
-    gamma_interpolation = False
+    gamma_interpolation = edge_aware = False
+    has_saturation = True
 
     def extract_features(self, x: tf.Tensor) -> Encoding:
         """Feature maps of an image at the training scale, from coarse to fine."""
         raise NotImplementedError
 
-    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor) -> Maps:
+    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor, style: tf.Tensor | None = None) -> Maps:
         """The maps for an explicit p, or for a one-hot soft p."""
         raise NotImplementedError
 
@@ -47,17 +48,21 @@ class MapGenerator(Generator):
             small = pad_symmetric(small, self.margin, _SIDE_MULTIPLE)
         return (x, small, *self.extract_features(small))
 
-    def decode(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.apply_maps(encoding[0], self.compute_maps(encoding, p, training))
+    def decode(
+        self, encoding: Encoding, p: tf.Tensor, training: bool = False, style: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        return self.apply_maps(encoding[0], self.compute_maps(encoding, p, training, style))
 
     def compute_latent(self, encoding: Encoding, p: tf.Tensor) -> tf.Tensor:
         return self.compute_maps(encoding, p).to_tensor()
 
     def apply_maps(self, x: tf.Tensor, maps: Maps) -> tf.Tensor:
-        y = apply_maps(x, maps)
+        y = apply_maps(x, maps, has_saturation=self.has_saturation)
         return to_grayscale(y) if self.grayscale else y
 
-    def compute_maps(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> Maps:
+    def compute_maps(
+        self, encoding: Encoding, p: tf.Tensor, training: bool = False, style: tf.Tensor | None = None
+    ) -> Maps:
         """The relighting for p, at the training scale. Soft parameters are predicted one by one and then composed."""
         x, small, *features = encoding
         if not self.soft:
@@ -67,19 +72,21 @@ class MapGenerator(Generator):
             # XLA drops assertions, so a mixed row is made to fail as a divergence.
             is_mixed = tf.math.count_nonzero(p, 1, keepdims=True) > 1
             strength = tf.where(is_mixed, tf.constant(float("nan"), p.dtype), tf.reduce_max(p, 1, keepdims=True))
-            return self._scale_effects(small, [self.predict_maps(features, active)], strength)[0]
-        effects = self._scale_effects(small, self.predict_effects(features), p)
+            return self._scale_effects(small, [self.predict_maps(features, active, style)], strength)[0]
+        effects = self._scale_effects(small, self.predict_effects(features, style), p)
         if training:
             return compose_maps(effects)
         maps = self.mixer(features[-1], effects, p) if self.mixer else compose_maps(effects)
+        if self.edge_aware:
+            maps = limit_gain_at_edges(small, maps)
         rows, columns = (slice(self.margin, self.margin + side) for side in self._compute_working_size(x))
         return Maps(*(part[:, rows, columns] for part in maps))
 
-    def predict_effects(self, features: Sequence[tf.Tensor]) -> list[Maps]:
+    def predict_effects(self, features: Sequence[tf.Tensor], style: tf.Tensor | None = None) -> list[Maps]:
         """Each soft parameter's maps when it alone is 1."""
         batch_size, count = get_shape(features[0])[0], self.parameter_count
         one_hots = (tf.one_hot(tf.fill([batch_size], axis), count, dtype=features[0].dtype) for axis in range(count))
-        return [self.predict_maps(features, p) for p in one_hots]
+        return [self.predict_maps(features, p, style) for p in one_hots]
 
     def _scale_effects(self, small: tf.Tensor, effects: Sequence[Maps], p: tf.Tensor) -> list[Maps]:
         if not self.gamma_interpolation:

@@ -75,7 +75,9 @@ class ResnetGenerator(Generator):
         x = to_grayscale(x) if self.grayscale else x
         return (x,) if self.p_input == "encoder" else (x, *self._extract_features(x, None))
 
-    def decode(self, encoding: Encoding, p: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def decode(
+        self, encoding: Encoding, p: tf.Tensor, training: bool = False, style: tf.Tensor | None = None
+    ) -> tf.Tensor:
         _, height, width, _ = get_shape(encoding[0])
         y = self._upsample(encoding, p, len(self.up))[:, :height, :width]
         return to_grayscale(y) if self.grayscale else y

@@ -5,25 +5,29 @@ from itertools import pairwise
 from typing import Any
 
 from pargan_tf.compat import tf
+from pargan_tf.config.generators import MIN_REDUCED_SIZE
 from pargan_tf.layers.base import build_dense, register_serializable
 from pargan_tf.layers.blocks import (
     ConvBlock,
     FilmBlock,
     ResidualBlock,
+    SubpixelBranch,
     build_block,
     build_conv_block,
     compute_he_stddev,
 )
-from pargan_tf.layers.p_encoder import build_p_encoder
+from pargan_tf.layers.p_encoder import EMBEDDING_SIZE, build_p_encoder, build_style_projection, select_code
 from pargan_tf.models.backbones.resnet18 import STAGE_WIDTHS, Resnet18
 from pargan_tf.models.generators.base import Encoding
 from pargan_tf.models.generators.map_generator import MapGenerator
 from pargan_tf.ops.maps import Maps
+from pargan_tf.ops.resample import resize_like
 from pargan_tf.ops.shapes import get_shape
 
 _LEVEL_COUNT = 4
 _MAX_LOG_GAIN, _MAX_OFFSET = 4.0, 4.0
 _CLIPPED_SLOPE = 0.1
+_STYLE_BIAS_SCALE = 4.0  # Adam would take most of a short run to grow that layer from zero.
 _INITIAL_GAIN, _LATERAL_GAIN = 0.2, 0.7
 
 
@@ -42,10 +46,16 @@ class UnetGenerator(MapGenerator):
         imagenet_features: Add a frozen ResNet-18's features to the last three levels. They locate objects, which
             the encoder is slow to learn. Before training, call `generator.load_pretrained_weights()`.
         gamma_interpolation: Interpolate each pixel's gamma for a soft p between 0 and 1, instead of its log gain.
+        fine_filters: From an `image_size` of 192 on, the U-Net runs at half of it, in a third of the time, and a stage
+            of this width restores the full size. 0 runs the U-Net at the full size.
+        edge_aware: Adapt the maps of a soft p to enlargement, with `limit_gain_at_edges`.
+        use_style: Take a style code for each soft parameter.
 
     Example:
-        y = UnetGenerator(parameter_count=2, image_size=128)([x, p])
+        y = UnetGenerator(parameter_count=2, image_size=256)([x, p])
     """
+
+    has_saturation = False
 
     def __init__(
         self,
@@ -60,6 +70,9 @@ class UnetGenerator(MapGenerator):
         mixed_training: bool = True,
         imagenet_features: bool = True,
         gamma_interpolation: bool = True,
+        fine_filters: int = 8,
+        edge_aware: bool = True,
+        use_style: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -67,7 +80,9 @@ class UnetGenerator(MapGenerator):
         self.filters, self.block_count, self.margin = filters, block_count, margin
         self.grayscale, self.cpu_optimized, self.mixed_training = grayscale, cpu_optimized, mixed_training
         self.imagenet_features = imagenet_features
-        self.gamma_interpolation = gamma_interpolation
+        self.gamma_interpolation, self.edge_aware = gamma_interpolation, edge_aware
+        self.fine_filters, self.use_style = fine_filters, use_style
+        self.is_reduced = bool(fine_filters) and image_size >= MIN_REDUCED_SIZE
 
         widths, levels = [filters * 2**level for level in range(_LEVEL_COUNT + 1)], range(_LEVEL_COUNT)
         self.p_encoder = build_p_encoder(self, parameter_count, positional=not soft)
@@ -92,6 +107,13 @@ class UnetGenerator(MapGenerator):
                 build_dense(self, f"lateral_{i}", channel_count, widths[i + 1], _LATERAL_GAIN)
                 for i, channel_count in enumerate(STAGE_WIDTHS, 1)
             ]
+        if self.is_reduced:
+            self.fine_input = build_conv_block(self, "fine_input", 3, fine_filters, 3)
+            self.fine_subpixel = build_block(SubpixelBranch, self, "fine_subpixel", filters, fine_filters)
+            self.fine_head = build_dense(self, "fine_head", fine_filters, 6, gain=0.1)
+        if use_style:
+            self.style_embedding = build_style_projection(self, "style_embedding", EMBEDDING_SIZE, 0.5)
+            self.style_bias = build_style_projection(self, "style_bias", 6, 0.0)
 
     def _build_activated_block(
         self, name: str, channel_count: int, filters: int, size: int, **options: Any
@@ -106,6 +128,8 @@ class UnetGenerator(MapGenerator):
             self.imagenet.load_pretrained_weights()
 
     def extract_features(self, x: tf.Tensor) -> Encoding:
+        fine = [self.fine_input(x)] if self.is_reduced else []
+        x = tf.nn.avg_pool2d(x, 2, 2, "SAME") if self.is_reduced else x
         levels = [self.stem(x)]
         features = self.imagenet(x) if self.imagenet_features else []
         for index, layer in enumerate(self.down):
@@ -114,15 +138,24 @@ class UnetGenerator(MapGenerator):
                 levels[-1] += self.laterals[index - 1](features[index - 1])
         for block in self.blocks:
             levels[-1] = block(levels[-1])
-        return tuple(reversed(levels))
+        return (*reversed(levels), *fine)
 
-    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor) -> Maps:
-        y, *skips = features
+    def predict_maps(self, features: Sequence[tf.Tensor], p: tf.Tensor, style: tf.Tensor | None = None) -> Maps:
+        y, *skips = features[: _LEVEL_COUNT + 1]
         embeddings = self.p_encoder.embed_over(p, skips)
+        if style is not None:
+            code = select_code(style, p)
+            embeddings = [embeddings[0] + self.style_embedding(code)] * _LEVEL_COUNT
         for level, skip, embedding in zip(reversed(range(_LEVEL_COUNT)), skips, embeddings, strict=True):
             y = self.up[level](y, embedding)
             y = self.merge[level](tf.slice(y, (0, 0, 0, 0), get_shape(skip)) + skip)  # The skip's sides may be odd.
-        gain, offset = tf.split(tf.tanh(self.head(y) / 2), 2, -1)
+        logits = self.head(y)
+        if style is not None:
+            logits += _STYLE_BIAS_SCALE * self.style_bias(code)
+        if self.is_reduced:
+            fine = features[-1]
+            logits = resize_like(logits, fine) + self.fine_head(tf.nn.leaky_relu(fine + self.fine_subpixel(y, fine)))
+        gain, offset = tf.split(tf.tanh(logits / 2), 2, -1)
         return Maps(_MAX_LOG_GAIN * gain, _MAX_OFFSET * offset, tf.zeros_like(gain[..., :1]))
 
     def apply_maps(self, x: tf.Tensor, maps: Maps) -> tf.Tensor:

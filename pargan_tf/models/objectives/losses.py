@@ -1,6 +1,6 @@
 """The terms of the paper's objective, in float32."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pargan_tf.compat import tf
 from pargan_tf.ops.shapes import get_shape
@@ -16,6 +16,17 @@ def compute_discriminator_loss(real: Scores, fake: Scores, per_patch: bool) -> t
 def compute_generator_loss(fake: Scores, per_patch: bool) -> tf.Tensor:
     """The generator's side of Eq. 4: ½(1 − D(G(x, p), p))²."""
     return 0.5 * _compute_squared_error(fake, 1, per_patch)
+
+
+def compute_relativistic_loss(higher: Scores, lower: Scores, per_patch: bool) -> tf.Tensor:
+    """softplus(lower − higher). A discriminator raises the real scores, and a generator the generated ones."""
+    margins = [b - a for a, b in zip(higher, lower, strict=True)]
+    return _compute_mean(tf.nn.softplus, margins, per_patch)
+
+
+def compute_gradient_penalty(gradients: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The mean over tokens of the squared norm of gradients `[B, h, w, C]` (Mescheder et al., 2018)."""
+    return tf.reduce_mean([tf.reduce_mean(tf.reduce_sum(tf.square(tf.cast(x, tf.float32)), -1)) for x in gradients])
 
 
 def compute_cycle_loss(image: tf.Tensor, cycled: tf.Tensor) -> tf.Tensor:
@@ -38,9 +49,13 @@ def compute_structure_distance(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 def _compute_squared_error(scores: Scores, label: float, per_patch: bool) -> tf.Tensor:
+    return _compute_mean(lambda score: tf.square(score - label), scores, per_patch)
+
+
+def _compute_mean(function: Callable[[tf.Tensor], tf.Tensor], scores: Scores, per_patch: bool) -> tf.Tensor:
     if not per_patch:
         scores = [tf.reduce_mean(patches, (1, 2, 3)) for patches in scores]
-    return tf.add_n([tf.reduce_mean(tf.square(score - label)) for score in scores]) / len(scores)
+    return tf.add_n([tf.reduce_mean(function(score)) for score in scores]) / len(scores)
 
 
 def compute_huber_loss(distance: tf.Tensor, delta: float) -> tf.Tensor:

@@ -15,6 +15,7 @@ class Stream(IntEnum):
     NOISE = 1
     POOL_SLOT = 2
     POOL_SWAP = 3
+    WINDOW = 4
 
 
 class StepRandom:
