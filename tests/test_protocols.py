@@ -7,7 +7,7 @@ from pargan_tf.data.beams import render_beam, write_beams
 from pargan_tf.data.dataset import open_dataset
 from pargan_tf.evaluation.distances import Score
 from pargan_tf.evaluation.protocols import Protocols
-from tests.helpers import make_tiny_config, save_image, write_domains
+from tests.helpers import make_card, make_tiny_config, save_image, write_domains
 
 
 class PixelDistance:
@@ -23,7 +23,7 @@ class Oracle:
     """A model that knows the true effect."""
 
     def __init__(self, config, effect):
-        self.dataset = open_dataset(config)
+        self.dataset, self.card = open_dataset(config), make_card(config)
         self.config, self.parameters, self.effect = config, self.dataset.parameters, effect
 
     def sweep(self, image, ps):

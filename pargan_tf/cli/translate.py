@@ -41,6 +41,9 @@ def translate(
     ] = None,
     like: StylePhoto = None,
     style_seed: StyleSeed = None,
+    inverse: Annotated[
+        bool, Option("--inverse", help="Remove --p from target photos, with the F of a fast or paper run.")
+    ] = False,
     image_format: ImageFormat = "png",
     overwrite: OverwriteEdited = False,
 ) -> None:
@@ -57,7 +60,8 @@ def translate(
     style = select_style(card, like, style_seed)
     scale_maps = _read_scale_maps(card.parameters, map_files, p_map_range or [])
     files = find_inputs(inputs, out)
-    loaded = load_for_files(model, list(files)).with_style(style)
+    loaded = load_for_files(model, list(files))
+    loaded = (loaded.load_inverse() if inverse else loaded).with_style(style)
     print_report(translate_files(loaded, files, ranges, out, image_format, overwrite, scale_maps), out)
 
 

@@ -89,7 +89,7 @@ def evaluate_continuity(
         result.to_json()["continuity"]["night"]["linearity"]
     """
     assert sources.scale
-    if model.config.generator.p_input == "none":
+    if not model.config.generator.takes_p:
         raise ParganError("Continuity needs a model that takes p, and this one has generator.p_input=none.")
     base = model.parameters.complete(fixed or {})
     fixed_parameters = {model.parameters.get_parameter(name) for name in fixed or {}}

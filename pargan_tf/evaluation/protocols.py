@@ -90,6 +90,10 @@ class Protocols:
     ) -> None:
         self.model, self.dataset, self.samples = model, dataset, samples
         self.scale = model.config.model_copy(update={"size": size or model.config.size})
+        if model.card.inverse:
+            raise ParganError(
+                "The protocols are for G, and this model is F. Compare its outputs with --real and --fake."
+            )
         for name, split in dataset.domains.items():
             if not split.test:
                 raise ParganError(f"'{name}' has no held-out images to evaluate on.")
@@ -125,7 +129,7 @@ class Protocols:
             settings.extend(values for values in complete if values not in settings)
             return {format_values(v): settings.index(full) for v, full in zip(requested, complete, strict=True)}
 
-        levels = (1.0,) if self.model.config.generator.p_input == "none" else LEVELS
+        levels = LEVELS if self.model.config.generator.takes_p else (1.0,)
         views = [
             View("sweep", f"{source} → {name}", register_rows(*({name: level} for level in levels)), (0, index))
             for index, name in enumerate(targets, 1)

@@ -43,7 +43,7 @@ def render_report(model: BaseTranslator, run: Path, dataset: Dataset, evaluation
     }
     if len(model.parameters) > 1:
         data_urls["Two parameters together"] = _encode_data_url(figures.grids(model, images[:1]))
-    if hasattr(model, "generator") and model.config.generator.p_input != "none":
+    if hasattr(model, "generator") and model.config.generator.takes_p:
         data_urls["Latent space"] = _encode_data_url(latent_pca(model, images).figure())
     if curves := read_curves(run / runs.LOGS):
         data_urls["Losses"] = _encode_data_url(plot_curves(curves))

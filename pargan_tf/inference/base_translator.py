@@ -56,6 +56,16 @@ class BaseTranslator:
         """A digest that changes with the weights."""
         raise NotImplementedError
 
+    def load_inverse(self) -> "BaseTranslator":
+        """The inverse generator F(y, p) of a `fast` or `paper` run. It removes the condition p from a target photo.
+
+        Example:
+            day = pargan_tf.load("runs/day2night").load_inverse().translate(night_photo, {"night": 1})
+        """
+        raise ParganError(
+            "This model holds one generator. The inverse generator F is in the run directory of a fast or paper model."
+        )
+
     def get_generator(self, purpose: str) -> Any:
         """The Keras generator. For a model without one, the error says that `purpose` needs it."""
         if (generator := getattr(self, "generator", None)) is None:
@@ -155,7 +165,7 @@ class BaseTranslator:
         return self.parameters.complete({name: p[name] for name in p if name not in arrays}), maps  # type: ignore[misc]
 
     def check_map_support(self) -> None:
-        if self.config.generator.p_input == "none":
+        if not self.config.generator.takes_p:
             raise ParganError("This model ignores p (generator.p_input is none), so it cannot take a per-pixel map.")
 
     def check_size(self, height: int, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from pargan_tf.models.weights import assign_variables, get_named_variables, read
 from pargan_tf.ops.maps import Maps
 from pargan_tf.ops.resample import to_signed, to_uint8
 from pargan_tf.storage import runs
+from pargan_tf.storage.checkpoint_weights import read_inverse_weights
 from pargan_tf.storage.exports import IMAGE_INPUT, Capabilities
 from pargan_tf.storage.tensor_files import compute_digest
 
@@ -43,6 +45,8 @@ class Translator(BaseTranslator):
     Example:
         dusk = pargan_tf.load("runs/day2night").translate(image, {"night": 0.5})
     """
+
+    _directory: Path | None = None
 
     def __init__(
         self,
@@ -72,12 +76,19 @@ class Translator(BaseTranslator):
                 setattr(generator, name, tf.function(getattr(generator, name), jit_compile=True, autograph=False))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.card, self.get_weights())
+        return type(self), (self.card, self.get_weights()), {"style": self.style, "_directory": self._directory}
 
     @classmethod
     def read(cls, directory: Path) -> "Translator":
         card = runs.ModelCard.read(directory)
-        return cls(card, runs.read_weights(directory / runs.WEIGHTS, card.config))
+        model = cls(card, runs.read_weights(directory / runs.WEIGHTS, card.config))
+        model._directory = directory.absolute()
+        return model
+
+    def load_inverse(self) -> "Translator":
+        if self._directory is None:
+            raise ParganError("load_inverse needs a model that pargan_tf.load has opened from its run directory.")
+        return Translator(replace(self.card, inverse=True), read_inverse_weights(self._directory, self.card))
 
     def get_weights(self) -> dict[str, np.ndarray]:
         return read_variables(get_named_variables(self.generator))

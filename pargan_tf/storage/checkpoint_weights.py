@@ -31,6 +31,28 @@ def select_arrays(arrays: Arrays, prefix: str) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
+def read_inverse_weights(directory: Path, card: runs.ModelCard) -> Arrays:
+    """The weights of F, from the newest checkpoint of the run in `directory`."""
+    if card.inverse:
+        raise ParganError(f"{directory} already is the inverse generator F. Use it without --inverse.")
+    if not (checkpoint := read_newest_checkpoint(directory, card.config)):
+        raise ParganError(
+            f"{directory} has no readable checkpoint, which is where the fast and paper presets keep the inverse "
+            "generator F. Give the run directory."
+        )
+    if not (weights := select_arrays(checkpoint, "F.")):
+        raise ParganError(
+            f"{directory} was trained without an inverse generator F. Train with --preset fast or paper, or train "
+            "the reverse task."
+        )
+    # A checkpoint omits frozen weights, which G and F share.
+    generator_weights, trained = (
+        runs.read_weights(directory / runs.WEIGHTS, card.config),
+        select_arrays(checkpoint, "G."),
+    )
+    return {name: array for name, array in generator_weights.items() if name not in trained} | weights
+
+
 def identify_weights(directory: Path, config: Config) -> dict[str, Any]:
     """Which of its run's weights the model in `directory` has.
 
