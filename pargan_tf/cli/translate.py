@@ -1,7 +1,8 @@
 """`pargan translate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -44,11 +45,15 @@ def translate(
     inverse: Annotated[
         bool, Option("--inverse", help="Remove --p from target photos, with the F of a fast or paper run.")
     ] = False,
+    device: Annotated[
+        Literal["auto", "cpu", "gpu"], Option(help="auto leaves a GPU unused for a job that is shorter than its start.")
+    ] = "auto",
     image_format: ImageFormat = "png",
     overwrite: OverwriteEdited = False,
 ) -> None:
     """Translate images, directory trees and videos. The same command resumes."""
     from pargan_tf.jobs.batch import translate_files
+    from pargan_tf.jobs.device import hide_gpus, is_gpu_worthwhile
     from pargan_tf.jobs.outputs import find_inputs
 
     if not p and not p_map:
@@ -60,7 +65,9 @@ def translate(
     style = select_style(card, like, style_seed)
     scale_maps = _read_scale_maps(card.parameters, map_files, p_map_range or [])
     files = find_inputs(inputs, out)
-    loaded = load_for_files(model, list(files))
+    allows_gpu = is_gpu_worthwhile(card.config, list(files)) if device == "auto" else device == "gpu"
+    with nullcontext() if allows_gpu else hide_gpus():
+        loaded = load_for_files(model, list(files))
     loaded = (loaded.load_inverse() if inverse else loaded).with_style(style)
     print_report(translate_files(loaded, files, ranges, out, image_format, overwrite, scale_maps), out)
 

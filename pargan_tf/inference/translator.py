@@ -37,7 +37,8 @@ class Translator(BaseTranslator):
         weights: The generator's arrays by name. The default is random weights.
         cpu_optimized: Use the layers that are faster on a CPU. The default does so where there is no GPU.
         caches_kernels: Transform Winograd kernels once, not in the graph. It needs ops that only TensorFlow has.
-        xla: Compile the network with XLA. The default does so on a GPU. `cpu_optimized` turns it off.
+        xla: Compile the network with XLA, which repays its time only over a long job on a GPU. `cpu_optimized`
+            turns it off.
 
     Attributes:
         generator: A `keras.Model`; `generator([x, p])` is G(x, p).
@@ -54,13 +55,12 @@ class Translator(BaseTranslator):
         weights: Mapping[str, np.ndarray] | None = None,
         cpu_optimized: bool | None = None,
         caches_kernels: bool = True,
-        xla: bool | None = None,
+        xla: bool = False,
     ) -> None:
         _check_process()
-        has_gpu = bool(tf.config.get_visible_devices("GPU"))
         if cpu_optimized is None:
-            cpu_optimized = not has_gpu and not xla
-        xla = (has_gpu if xla is None else xla) and not cpu_optimized
+            cpu_optimized = not tf.config.get_visible_devices("GPU") and not xla
+        xla = xla and not cpu_optimized
         self.generator = generator = build_generator(card, cpu_optimized=cpu_optimized, dtype="float32")
         has_maps = isinstance(generator, MapGenerator)
         super().__init__(card, Capabilities(generator.max_pixels, generator.is_scale_invariant, has_maps))

@@ -35,6 +35,17 @@ def _open_container(path: Path) -> Any:
     return container
 
 
+def estimate_shape(path: Path) -> tuple[int, int, int]:
+    """The frame count, width and height according to the file's header, which may omit or round the duration."""
+    try:
+        with _open_container(path) as container:
+            stream = container.streams.video[0]
+            frame_count = (container.duration or 0) / av.time_base * (stream.guessed_rate or _DEFAULT_FRAME_RATE)
+            return round(frame_count), stream.codec_context.width or 1, stream.codec_context.height or 1
+    except av.FFmpegError as error:
+        raise ParganError(f"Cannot read {path}: {error.strerror}") from None
+
+
 def _decode_frames(container: Any, on_other_packet: Callable[[Any], None] = lambda packet: None) -> Iterator[Any]:
     """Yield the first video stream's frames, and pass audio and subtitle packets on in file order."""
     streams, ignored = container.streams, (av.InvalidDataError,) if container.format.name in _STREAMED_FORMATS else ()
