@@ -6,7 +6,7 @@ import pytest
 import pargan_tf
 from pargan_tf import ParganError
 from pargan_tf.data.images import read_image
-from pargan_tf.models.factory import build_pargan
+from pargan_tf.models.factory import build_generator
 from pargan_tf.models.weights import assign_variables, get_named_variables
 from pargan_tf.storage import runs
 from pargan_tf.storage.checkpoint_weights import read_inverse_weights, select_arrays
@@ -20,9 +20,9 @@ CYCLE_RUNS = sorted(str(path.relative_to(STORED)) for path in STORED.glob("v[1-4
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CYCLE_RUNS)
-def test_the_inverse_of_a_stored_run_is_the_f_that_training_restores(name):
+def test_the_inverse_of_a_stored_run_is_the_f_of_its_checkpoint(name):
     model = pargan_tf.load(STORED / name)
-    network = build_pargan(model.card).inverse_generator
+    network = build_generator(model.card, inverse=True)
     [checkpoint] = runs.list_checkpoints(STORED / name)
     assign_variables(get_named_variables(network, "F."), runs.read_weights(checkpoint, model.config))
     image, p = make_photo(), {parameter.name: parameter.interpolate(0.8) for parameter in model.parameters}

@@ -78,7 +78,7 @@ class BaseTranslator:
     @property
     def has_style(self) -> bool:
         """Whether the generator takes a style code."""
-        return getattr(self.card, "style", None) is not None
+        return self.card.style is not None
 
     def with_style(self, style: StyleLike) -> Self:
         """This model with another style. The two share their weights and compiled functions, so the call is cheap.
@@ -179,9 +179,10 @@ def compute_style_code(card: ModelCard, style: StyleLike) -> np.ndarray | None:
     """The code of a photo or a seed in the card's style space, or None for the mean style."""
     if style is None:
         return None
-    if (space := getattr(card, "style", None)) is None:
+    if (space := card.style) is None:
         raise ParganError(
-            "This model has no style code, so it takes no style photo or seed. Train a new one with the quality preset."
+            "This model has no style code, so it takes no style photo or seed. The quality preset trains one for a "
+            "target whose brightness or colors differ from the source's, or always with --set loss.style_distance=0."
         )
     if isinstance(style, int | np.integer) and not isinstance(style, bool) and style >= 0:
         return space.draw(int(style))

@@ -109,16 +109,20 @@ class Translator(BaseTranslator):
         return self._get_graph(self.encode_tensor, pixels.shape[:2], PIXELS)(tf.constant(pixels[None, ..., :3]))
 
     def decode(self, encoding: Encoding, p: Values) -> np.ndarray:
-        return self._run_graph(self.decode_tensor, encoding, self.parameters.to_vector(p))
+        return self._run_graph(self.decode_tensor, encoding, p)
 
     def compute_maps(self, encoding: Encoding, p: Values) -> np.ndarray:
-        return self._run_graph(self.compute_maps_tensor, encoding, self.parameters.to_vector(p))
+        return self._run_graph(self.compute_maps_tensor, encoding, p)
 
-    def _run_graph(self, method: Callable[..., tf.Tensor], encoding: Encoding, argument: np.ndarray) -> np.ndarray:
-        """`method` on a batch of one."""
-        specs = [tf.TensorSpec((*[None] * (x.ndim - 1), x.shape[-1])) for x in (*encoding, argument[None])]
-        graph = self._get_graph(method, tuple(encoding[0].shape[1:3]), tuple(specs[:-1]), specs[-1])
-        return graph(encoding, tf.constant(argument[None])).numpy()[0]
+    def _run_graph(self, method: Callable[..., tf.Tensor], encoding: Encoding, p: Values) -> np.ndarray:
+        """`method` on a batch of one. The views of `with_style` share a graph, so the style is always an argument."""
+        arguments = [self.parameters.to_vector(p)[None]]
+        if self.card.style:
+            arguments.append((np.zeros(self.card.style.shape, np.float32) if self.style is None else self.style)[None])
+        specs = tuple(tf.TensorSpec((*[None] * (x.ndim - 1), x.shape[-1])) for x in encoding)
+        argument_specs = (tf.TensorSpec((None, *x.shape[1:])) for x in arguments)
+        graph = self._get_graph(method, tuple(encoding[0].shape[1:3]), specs, *argument_specs)
+        return graph(encoding, *map(tf.constant, arguments)).numpy()[0]
 
     def _get_graph(self, method: Callable[..., Any], size: tuple[int, ...], *specs: Any) -> Callable[..., Any]:
         """`method`, traced once for every image size, and once more for those that XLA compiles."""
@@ -127,18 +131,27 @@ class Translator(BaseTranslator):
             self._graphs[key] = tf.function(method, specs, jit_compile=key[1], autograph=False)
         return self._graphs[key]
 
-    def translate_tensor(self, pixels: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
-        """In a graph: uint8 `[B, H, W, 3]` and float32 `[B, n]` in the user's units, to uint8 `[B, H, W, 3]`."""
-        return self.decode_tensor(self.encode_tensor(pixels), self.parameters.scale(p))
+    def translate_tensor(self, pixels: tf.Tensor, p: tf.Tensor, style: tf.Tensor | None = None) -> tf.Tensor:
+        """Translate inside a graph, to uint8 `[B, H, W, 3]`.
+
+        Args:
+            pixels: uint8 `[B, H, W, 3]`.
+            p: float32 `[B, n]`, in the parameters' own units.
+            style: Style codes, float32 `[B, n, 4]`. The default is this model's `style`.
+        """
+        return self.decode_tensor(self.encode_tensor(pixels), self.parameters.scale(p), style)
 
     def encode_tensor(self, pixels: tf.Tensor) -> Encoding:
         return self.generator.encode(to_signed(pixels))
 
-    def decode_tensor(self, encoding: Encoding, scaled_p: tf.Tensor) -> tf.Tensor:
-        return to_uint8(self.generator.decode(encoding, scaled_p))
+    def decode_tensor(self, encoding: Encoding, scaled_p: tf.Tensor, style: tf.Tensor | None = None) -> tf.Tensor:
+        return to_uint8(self.generator.decode(encoding, scaled_p, style=self._complete_style(style, scaled_p)))
 
-    def compute_maps_tensor(self, encoding: Encoding, scaled_p: tf.Tensor) -> tf.Tensor:
-        return self.generator.compute_maps(encoding, scaled_p).to_tensor()
+    def compute_maps_tensor(self, encoding: Encoding, scaled_p: tf.Tensor, style: tf.Tensor | None = None) -> tf.Tensor:
+        return self.generator.compute_maps(encoding, scaled_p, style=self._complete_style(style, scaled_p)).to_tensor()
+
+    def _complete_style(self, style: tf.Tensor | None, p: tf.Tensor) -> tf.Tensor | None:
+        return tf.zeros_like(p)[..., None] + self.style if style is None and self.style is not None else style
 
     def apply_maps_tensor(self, encoding: Encoding, maps: tf.Tensor) -> tf.Tensor:
         return to_uint8(self.generator.apply_maps(encoding[0], Maps.from_tensor(maps)))
