@@ -37,5 +37,5 @@ class ProceduralNight(BaseTranslator):
         night = self.parameters.complete(p)["night"]
         curve = 255 * _NIGHT_GAIN**night * np.linspace(0, 1, 256) ** (1 + night * (_NIGHT_EXPONENT - 1))
         # `translate` is a lookup that, unlike NumPy's, does not widen each index to 64 bits.
-        result = bytearray(encoding.tobytes()).translate(np.rint(curve).astype(np.uint8).tobytes())
+        result = bytearray(np.ascontiguousarray(encoding).data).translate(np.rint(curve).astype(np.uint8).tobytes())
         return np.frombuffer(result, np.uint8).reshape(encoding.shape)

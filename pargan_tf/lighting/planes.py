@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
@@ -27,10 +28,10 @@ def to_planes(pixels: np.ndarray) -> np.ndarray:
 
 def write_planes(planes: np.ndarray, pixels: np.ndarray) -> None:
     """Round `planes`, which this overwrites, into the RGB channels of uint8 `pixels`."""
-    for channel, plane in enumerate(planes):
-        plane *= 255
-        plane += 0.5
-        pixels[..., channel] = plane.clip(0, 255, out=plane).astype(np.uint8)
+    planes *= 255
+    planes += 0.5
+    for channel, plane in enumerate(planes.clip(0, 255, out=planes).astype(np.uint8)):
+        pixels[..., channel] = plane
 
 
 def to_gray(planes: np.ndarray) -> np.ndarray:
@@ -48,8 +49,8 @@ def subsample_pixels(pixels: np.ndarray) -> np.ndarray:
 
 def compute_darkness(source: np.ndarray, translation: np.ndarray) -> float:
     """0 for a translation whose mean level is over 70% of its source's, rising to 1 at 40%."""
-    ratio = (subsample_pixels(translation).mean() + 1) / (subsample_pixels(source).mean() + 1)
-    return float(np.interp(ratio, (_FULL_EFFECT_RATIO, _NO_EFFECT_RATIO), (1, 0)))
+    before, after = (subsample_pixels(pixels).copy().mean(dtype=np.float32) + 1 for pixels in (source, translation))
+    return float(np.interp(after / before, (_FULL_EFFECT_RATIO, _NO_EFFECT_RATIO), (1, 0)))
 
 
 def reduce_plane(plane: np.ndarray, cell_size: float) -> np.ndarray:
@@ -63,6 +64,22 @@ def reduce_plane(plane: np.ndarray, cell_size: float) -> np.ndarray:
 
 def resize_plane(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.asarray(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
+
+
+def build_window(box: Box, edge_fraction: float) -> np.ndarray:
+    """`[height, width]`: 1 in the box's interior, falling towards 0 over `edge_fraction` of each side."""
+    return _build_ramp(box.height, edge_fraction)[:, None] * _build_ramp(box.width, edge_fraction)
+
+
+@lru_cache(maxsize=1024)
+def _build_ramp(length: int, edge_fraction: float) -> np.ndarray:
+    positions = np.arange(1, length + 1, dtype=np.float32)
+    return np.minimum(np.minimum(positions, positions[::-1]) / max(edge_fraction * length, 1), 1)
+
+
+def select_quantile(values: np.ndarray, fraction: float = 0.5) -> float:
+    """As `np.quantile` without interpolation, which is ten times faster on a small array."""
+    return float(np.sort(values, axis=None)[int(fraction * values.size)])
 
 
 def compute_object_weight(box: Box, shape: tuple[int, ...]) -> tuple[tuple[slice, slice], np.ndarray]:

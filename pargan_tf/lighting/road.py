@@ -9,17 +9,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from pargan_tf.annotations.boxes import Box
-from pargan_tf.lighting.lamps import LampCanvas, draw_log_uniform
-from pargan_tf.lighting.planes import compute_darkness, get_length_unit, to_gray, to_planes, write_planes
+from pargan_tf.lighting.lamps import LAMP_TINT, LampCanvas, draw_log_uniform
+from pargan_tf.lighting.planes import (
+    compute_darkness,
+    get_length_unit,
+    subsample_pixels,
+    to_gray,
+    to_planes,
+    write_planes,
+)
 from pargan_tf.lighting.scenery import Scenery
-from pargan_tf.lighting.signals import add_signal, light_sign
-from pargan_tf.lighting.surfaces import LAMP_TINT, illuminate_scene, restore_objects
+from pargan_tf.lighting.signals import add_sign, add_signal
+from pargan_tf.lighting.surfaces import Surfaces, illuminate_scene, restore_objects
 from pargan_tf.lighting.vehicles import MIN_VEHICLE_HEIGHT, add_vehicle
 from pargan_tf.media.image_io import is_grayscale
 
 _MIN_SIGN_SIDE = 6  # In the units of `get_length_unit`.
 _MIN_SMALL_OBJECT_COUNT = 3
 _MIN_SUBJECT_FRACTION = 0.1
+_STRIP_PIXELS = 20_000  # A strip's planes stay in the processor's cache.
 
 
 def is_road_scene(boxes: Sequence[Box], size: tuple[int, int]) -> bool:
@@ -59,49 +67,43 @@ def add_lighting(
     """
     if not any(box.kind for box in boxes) or not (darkness := compute_darkness(source, translation)):
         return translation
-    random, scenery = np.random.default_rng(seed), Scenery(source, boxes)
-    planes = illuminate_scene(source, scenery.horizon) if is_tone_curve else restore_objects(source, translation, boxes)
+    canvas, scenery = LampCanvas(source, np.random.default_rng(seed)), Scenery(source, boxes)
     far_to_near = sorted(boxes, key=lambda box: (box.bottom, box))
     for box in far_to_near:
         if box.kind == "sign":
-            light_sign(planes, source, box, get_length_unit(source.shape[:2]), random)
+            add_sign(canvas, box)
     if has_scenery:
-        scenery.light_facades(planes, random)
-    canvas = LampCanvas(_expose_scene(planes, random), source, random)
+        scenery.add_lights(canvas)
     for index, box in enumerate(far_to_near):
         if box.kind == "vehicle":
             add_vehicle(canvas, box, [other for other in far_to_near[index + 1 :] if other.category])
         elif box.kind == "signal":
             add_signal(canvas, box)
-    if has_scenery:
-        scenery.add_lamps(canvas)
-    planes = _encode_light(canvas.light, random)
-    if is_grayscale(translation[:1]) and is_grayscale(translation):  # One row decides for most colour images.
-        planes[:] = to_gray(planes)
-    if darkness < 1:
-        planes *= darkness
-        planes += (1 - darkness) * to_planes(translation)
-    result = translation.copy()
-    write_planes(planes, result)
+    surfaces = (
+        illuminate_scene(source, scenery.horizon) if is_tone_curve else restore_objects(source, translation, boxes)
+    )
+    return _simulate_camera(surfaces, canvas, translation, darkness)
+
+
+def _simulate_camera(surfaces: Surfaces, canvas: LampCanvas, translation: np.ndarray, weight: float) -> np.ndarray:
+    """Record the scene at a random exposure, white balance, haze and noise, and blend it into `translation`."""
+    random, result = canvas.random, translation.copy()
+    balance = np.exp(random.normal() * np.array([0.15, 0, -0.25], np.float32))[:, None, None]
+    gain, haze = draw_log_uniform(random, 0.4, 2.5) * balance, draw_log_uniform(random, 0.0002, 0.006) * LAMP_TINT
+    row_count = max(_STRIP_PIXELS // canvas.width, 1)
+    noise = random.uniform(0, 1 / 255) * random.standard_normal(2 * row_count * canvas.width, np.float32)
+    is_gray = is_grayscale(subsample_pixels(translation)) and is_grayscale(translation)
+    for top in range(0, canvas.height, row_count):
+        rows = slice(top, top + row_count)
+        planes = surfaces(rows)
+        planes *= gain
+        planes += haze
+        planes += canvas.light[:, rows]
+        np.sqrt(planes, out=planes)
+        planes += noise[random.integers(len(noise) // 2) :][: planes[0].size].reshape(planes.shape[1:])
+        if is_gray:
+            planes[:] = to_gray(planes.clip(0, 1))
+        if weight < 1:
+            planes = weight * planes.clip(0, 1) + (1 - weight) * to_planes(translation[rows])
+        write_planes(planes, result[rows])
     return result
-
-
-def _expose_scene(planes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Convert `planes`, in place, to linear light (a gamma of 2) at a random exposure, white balance and haze."""
-    gains = draw_log_uniform(random, 0.4, 2.5) * np.exp(random.normal() * np.array([0.15, 0, -0.25], np.float32))
-    hazes = draw_log_uniform(random, 0.0002, 0.006) * LAMP_TINT.ravel()
-    for plane, gain, haze in zip(planes, gains.tolist(), hazes, strict=True):
-        plane *= plane
-        plane *= gain
-        plane += haze
-    return planes
-
-
-def _encode_light(light: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Convert linear `light`, in place, to levels with sensor noise, whose standard deviation is up to one level."""
-    noise = np.frombuffer(random.bytes(light[0].size), np.int8).reshape(light.shape[1:]).astype(np.float32)
-    noise *= random.uniform(0, 1) / (74 * 255)  # A uniform byte has a standard deviation of 74.
-    for plane in light:
-        np.sqrt(plane.clip(0, 1, out=plane), out=plane)
-        plane += noise
-    return light

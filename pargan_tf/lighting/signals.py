@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from pargan_tf.annotations.boxes import Box
-from pargan_tf.lighting.lamps import AMBER, GREEN, RED, LampCanvas, draw_log_uniform
-from pargan_tf.lighting.planes import to_gray, to_planes
-from pargan_tf.lighting.surfaces import LAMP_TINT, build_window
+from pargan_tf.lighting.lamps import AMBER, GREEN, LAMP_TINT, RED, LampCanvas, draw_log_uniform
+from pargan_tf.lighting.planes import build_window, select_quantile, to_gray, to_planes
 
 _SIGNAL_LAMPS = {"red": (RED, 0.38), "yellow": (AMBER, 0.5), "green": (GREEN, 0.6)}  # With the position in the box.
 _LAMP_RADIUS = 0.24  # As a fraction of the housing's shorter side.
@@ -33,9 +32,9 @@ def _find_lit_lamp(planes: np.ndarray) -> tuple[str, float, float]:
     red, green, blue = planes
     # Each score is positive only for a lamp: not for a yellow housing, foliage or a blue sky.
     red_score = red - 1.5 * np.maximum(green, blue) - 0.04
-    amber_score = np.minimum(red, 1.5 * green) - blue - 2 * max(float(np.median(red - blue)), 0) - 0.55
+    amber_score = np.minimum(red, 1.5 * green) - blue - 2 * max(select_quantile(red - blue), 0) - 0.55
     green_score = np.minimum(green - red - 0.08, np.minimum(2 * (green - blue) + 0.15, 2 * (blue - red)))
-    scores = np.stack([red_score, 2 * amber_score, green_score - max(float(np.median(green_score)), 0) - 0.02])
+    scores = np.stack([red_score, 2 * amber_score, green_score - max(select_quantile(green_score), 0) - 0.02])
     scores[..., : width // 5] = scores[..., width - width // 5 :] = 0  # Those columns are often background.
     if (best := scores.max()) <= 0:
         return "", 0, 0
@@ -44,15 +43,14 @@ def _find_lit_lamp(planes: np.ndarray) -> tuple[str, float, float]:
     return list(_SIGNAL_LAMPS)[index], float(column), float(row)
 
 
-def light_sign(planes: np.ndarray, source: np.ndarray, box: Box, unit: float, random: np.random.Generator) -> None:
+def add_sign(canvas: LampCanvas, box: Box) -> None:
     """Signs are retroreflective. The box's corners may be background, so only its centre's colour is lit there."""
-    sign, is_central = to_planes(source[box.region]), build_window(box, 0.3) > 0.77
-    distance = 3 * to_gray(np.square(sign - np.median(sign[:, is_central], 1)[:, None, None]))
-    mask = build_window(box, 0.08) * np.maximum(np.exp(-distance / 0.05), is_central)
-    brightness = np.sort(sign.max(0), axis=None)[int(0.8 * box.area)]
-    normalized = np.minimum(sign / max(brightness, 0.2), 1.2)
-    normalized += random.uniform(0, 0.6) * (to_gray(normalized) - normalized)
-    nearness = min(math.sqrt(box.area) / (8 * unit), 1)  # Head lamps hardly reach a distant sign.
-    level = nearness * draw_log_uniform(random, 0.4, 1.4)
-    patch = planes[:, *box.region]
-    patch += mask * (normalized * np.sqrt(normalized) * level * LAMP_TINT - patch)
+    sign, is_central = to_planes(canvas.source[box.region]), build_window(box, 0.3) > 0.77
+    central = np.sort(sign[:, is_central])
+    distance = to_gray(np.square(sign - central[:, central.shape[1] // 2, None, None]))
+    weight = build_window(box, 0.08) * np.maximum(np.exp(-60 * distance), is_central)
+    normalized = np.minimum(sign / max(select_quantile(sign.max(0), 0.8), 0.2), 1.2)
+    normalized += canvas.random.uniform(0, 0.6) * (to_gray(normalized) - normalized)
+    nearness = min(math.sqrt(box.area) / (8 * canvas.unit), 1)  # Head lamps hardly reach a distant sign.
+    level = nearness * draw_log_uniform(canvas.random, 0.35, 1.4)
+    canvas.add_surface(box, normalized * np.sqrt(normalized) * (level * LAMP_TINT), weight)

@@ -7,21 +7,23 @@ import numpy as np
 
 from pargan_tf.annotations.boxes import Box
 from pargan_tf.lighting.lamps import RED, WHITES, LampCanvas, draw_log_uniform, is_in_any_box
-from pargan_tf.lighting.planes import get_length_unit, to_gray, to_planes
+from pargan_tf.lighting.planes import get_length_unit, select_quantile, to_planes
 
 MIN_VEHICLE_HEIGHT = 9  # In the units of `get_length_unit`. A smaller vehicle's lamps would merge into one point.
 _LIT_PROBABILITY = 0.95
 _LAMP_RADIUS = 0.05  # As a fraction of the width of the vehicle's end.
 _END_ASPECT_RATIOS = (0.7, 1.9)  # A narrower box is part of a vehicle, and a wider one shows its side.
 _TAIL_LAMP_ROWS = (0.25, 0.7)  # As fractions of the box's height.
-_SAMPLED_HEIGHT = 32
+_TAIL_LAMP_REDNESS, _MAX_FRONT_EVIDENCE = 0.02, 0.75
+_MAX_OFFSET = 5  # From the image's centre, in vehicle heights.
+_RESOLVED_HEIGHT, _SAMPLED_HEIGHT = 20, 32
 
 
 class VehicleView(NamedTuple):
     """What a vehicle's box shows.
 
     Attributes:
-        end: `side` also stands for a vehicle whose ends are cropped or hidden.
+        end: `side` also stands for a vehicle whose end is cropped, hidden or ambiguous.
         red_points: `[N, 2]`: the x and y of the pixels that look like tail lamps.
     """
 
@@ -35,18 +37,17 @@ def classify_view(source: np.ndarray, box: Box) -> VehicleView:
     top, bottom = (box.top + int(fraction * box.height) for fraction in _TAIL_LAMP_ROWS)
     red, green, blue = to_planes(source[top : bottom + 1 : step, box.left : box.right : step])
     redness = red - green - np.maximum(green - blue, 0)  # Low for yellow paint and amber lamps.
-    ranked = np.sort(redness, axis=None)
-    body, peak = ranked[ranked.size // 2], ranked[int(0.98 * ranked.size)]
-    # A small vehicle's lamps are blended with its body. One that is straight ahead is seldom oncoming.
-    threshold = np.interp(box.height / get_length_unit((height, width)), (MIN_VEHICLE_HEIGHT, 28), (0.03, 0.075))
-    is_ahead = abs(box.center[0] - width / 2) < 0.8 * box.width
-    has_tail_lamps = peak - body > threshold * (0.5 if is_ahead else 1)
-    rows, columns = np.nonzero((redness > body + 0.7 * (peak - body)) & has_tail_lamps)
+    body, peak = select_quantile(redness), select_quantile(redness, 0.98)
+    # A vehicle far to one side is more often oncoming. A small one's lamps are blended with its body.
+    offset = min(abs(box.center[0] - width / 2) / box.height, _MAX_OFFSET)
+    resolution = min(box.height / (_RESOLVED_HEIGHT * get_length_unit((height, width))), 1)
+    evidence = (peak - body) / (_TAIL_LAMP_REDNESS * (1 + offset) * resolution)
+    rows, columns = np.nonzero((redness > body + 0.7 * (peak - body)) & (evidence > 1))
     red_points = np.stack([box.left + step * columns, top + step * rows], -1) + 0.5
     low, high = _END_ASPECT_RATIOS
     if box.left <= 1 or box.right >= width - 1 or not low <= box.width / box.height <= high:
         return VehicleView("side", red_points)
-    return VehicleView("rear" if has_tail_lamps else "front", red_points)
+    return VehicleView("rear" if evidence > 1 else "front" if evidence < _MAX_FRONT_EVIDENCE else "side", red_points)
 
 
 def add_vehicle(canvas: LampCanvas, box: Box, nearer_boxes: Sequence[Box]) -> None:
@@ -71,7 +72,7 @@ def _list_side_lamps(canvas: LampCanvas, box: Box, view: VehicleView) -> list[tu
     ends = ((fractions < end_fraction, box.left > 1), (fractions > 1 - end_fraction, box.right < canvas.width - 1))
     for is_at_end, is_in_image in ends:
         if is_in_image and 2 * is_at_end.sum() > len(fractions):
-            x, y = np.median(view.red_points[is_at_end], 0)
+            x, y = map(select_quantile, view.red_points[is_at_end].T)
             return [(x, y, canvas.vary_radius(0.04 * box.height), RED, draw_log_uniform(canvas.random, 0.6, 4))]
     return []
 
@@ -85,9 +86,8 @@ def _list_end_lamps(canvas: LampCanvas, box: Box, view: VehicleView) -> list[tup
     y = box.top + box.height * (random.uniform(0.5, 0.62) if is_front else random.uniform(0.4, 0.55))
     left, right = middle - offset, middle + offset
     if not is_front:
-        columns = np.sort(view.red_points[:, 0])
-        first, last = columns[len(columns) // 8], columns[-1 - len(columns) // 8]
-        y = float(np.median(view.red_points[:, 1]))
+        first, last = (select_quantile(view.red_points[:, 0], fraction) for fraction in (0.125, 0.875))
+        y = select_quantile(view.red_points[:, 1])
         if 0.45 * span < last - first < 1.1 * span:  # Both lamps show.
             left, right, middle = first, last, (first + last) / 2
     radius = canvas.vary_radius(_LAMP_RADIUS * span)
@@ -104,8 +104,8 @@ def _list_end_lamps(canvas: LampCanvas, box: Box, view: VehicleView) -> list[tup
 def _add_highlights(canvas: LampCanvas, box: Box) -> None:
     """Specular reflections of street lamps, on the brightest parts of a vehicle."""
     random, color, step = canvas.random, canvas.choose_white(), max(box.height // _SAMPLED_HEIGHT, 1)
-    levels = to_gray(to_planes(canvas.source[box.region][::step, ::step]))
-    cumulative = np.cumsum(levels * levels * levels + 1e-6)
+    levels = canvas.source[box.region][::step, ::step, 1].astype(np.int64)
+    cumulative = np.cumsum(levels**3 + 1)
     radius = 0.4 * canvas.unit + 0.004 * box.height
     for index in np.searchsorted(cumulative, cumulative[-1] * random.random(random.integers(4))).tolist():
         row, column = divmod(index, levels.shape[1])
