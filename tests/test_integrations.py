@@ -1,15 +1,16 @@
 import os
 import pickle
-import sys
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from pargan_tf import ParganError
+from pargan_tf.inference.samples import SampleTranslator
 from tests.fake_translator import LinearTranslator
 from tests.helpers import compute_difference, make_photo
+from tests.night_scenes import CAR, count_lamp_pixels, make_road
 
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", ALBUMENTATIONS_OFFLINE="1")  # Or it would use the network.
 WHITE = np.full((8, 10, 3), 255, np.uint8)
@@ -40,20 +41,111 @@ def test_albumentations_draws_with_the_pipelines_seed_and_keeps_labels():
     assert 10 < (run_pipeline(0, p=0.5) == WHITE).all((1, 2, 3)).sum() < 30
 
 
-def test_albumentations_draws_differently_in_each_worker(monkeypatch):
+@pytest.mark.slow
+def test_albumentations_translates_other_samples_in_each_epoch_of_a_data_loader():
+    torch = pytest.importorskip("torch")
+    import albumentations
+
     from pargan_tf.integrations.albumentations import RandomTranslation
 
-    if not hasattr(RandomTranslation, "get_params"):
-        pytest.skip("AlbumentationsX seeds workers itself")
+    def read_epochs():
+        pipeline = albumentations.Compose([RandomTranslation(LinearTranslator(), RANGES)], seed=0)
+        loader = torch.utils.data.DataLoader(
+            [WHITE] * 24,
+            batch_size=None,
+            collate_fn=lambda image: int(pipeline(image=image)["image"][0, 0, 0]),
+            num_workers=2,
+            multiprocessing_context="fork",
+            generator=torch.Generator().manual_seed(0),
+        )
+        return np.array([list(loader) for _ in range(3)])
 
-    def draw_values(worker_seed):
-        data = SimpleNamespace(get_worker_info=lambda: SimpleNamespace(seed=worker_seed))
-        monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(utils=SimpleNamespace(data=data)))
-        transform = RandomTranslation(LinearTranslator(), RANGES)
-        transform.set_random_seed(0)
-        return transform.get_params()
+    epochs = read_epochs()
+    assert len({tuple(is_untouched) for is_untouched in epochs == 255}) == 3
+    assert (epochs[:, ::2] != epochs[:, 1::2]).any()
+    np.testing.assert_array_equal(read_epochs(), epochs)
 
-    assert draw_values(1) == draw_values(1) != draw_values(2)
+
+@pytest.mark.parametrize(
+    ("box_format", "box", "fields"),
+    [
+        ("pascal_voc", CAR[:4], {"labels": [1]}),
+        ("coco", (*CAR[:2], CAR.width, CAR.height), {"ids": [0], "class_names": ["car"]}),
+        ("pascal_voc", (*CAR[:4], 1), {}),
+        # As Ultralytics calls it.
+        ("yolo", np.divide((*CAR.center, CAR.width, CAR.height), 256), {"class_labels": np.ones((1, 1)), "idx": [0]}),
+    ],
+)
+def test_albumentations_lights_the_samples_boxes_after_a_flip(box_format, box, fields):
+    import albumentations
+
+    from pargan_tf.integrations.albumentations import RandomTranslation
+
+    night = RandomTranslation("builtin:night", {"night": 1}, p=1, class_names=["person", "car"])
+    parameters = albumentations.BboxParams(box_format, label_fields=list(fields))
+    pipeline = albumentations.Compose([albumentations.HorizontalFlip(p=1), night], bbox_params=parameters, seed=0)
+    image = pipeline(image=make_road(), bboxes=np.float32([box]), **fields)["image"]
+    assert count_lamp_pixels(image[:, ::-1][CAR.region]) > 10
+    assert count_lamp_pixels(pipeline(image=make_road(), bboxes=[], **{name: [] for name in fields})["image"]) == 0
+
+
+def test_albumentations_keeps_an_object_of_a_mask_visible():
+    from pargan_tf.integrations.albumentations import RandomTranslation
+
+    image, mask = np.full((64, 64, 3), 20, np.uint8), np.zeros((64, 64), np.uint8)
+    image[20:40, 20:40], mask[20:40, 20:40] = 45, 1
+    for class_names, is_visible in [(None, False), (["background", "dog"], True)]:
+        result = RandomTranslation("builtin:night", {"night": 1}, 1, class_names)(image=image, mask=mask)
+        assert (result["image"][18:42, 18:42].std() >= 4) == is_visible
+        np.testing.assert_array_equal(result["mask"], mask)
+
+
+def test_albumentations_saves_a_path_and_every_argument(tmp_path):
+    import albumentations
+
+    from pargan_tf.integrations.albumentations import RandomTranslation
+
+    night = RandomTranslation(Path("builtin:night"), {"night": (0.9, 1)}, 1, {7: "tuk"}, "bgr", {"tuk": "vehicle"})
+    pipeline = albumentations.Compose([night], bbox_params=albumentations.BboxParams("pascal_voc"))
+    albumentations.save(pipeline, tmp_path / "pipeline.json")
+    images = []
+    for candidate in (pipeline, albumentations.load(tmp_path / "pipeline.json")):
+        candidate.set_random_seed(0)
+        images.append(candidate(image=make_road()[..., ::-1], bboxes=[(*CAR[:4], 7)])["image"])
+    np.testing.assert_array_equal(*images)
+    assert count_lamp_pixels(images[0][CAR.region]) > 10
+    assert isinstance(night, albumentations.DualTransform)  # Ultralytics passes boxes to no other.
+
+
+def test_a_bgr_sample_is_the_rgb_one_reversed():
+    rgb, bgr = (SampleTranslator("builtin:night", None, ["car"], channel_order=order) for order in ("rgb", "bgr"))
+    boxes = rgb.convert_labels((256, 256), np.array([CAR[:4]]))
+    expected = rgb.translate_array(make_road(), {"night": 1}, 0, boxes)
+    np.testing.assert_array_equal(
+        bgr.translate_array(make_road()[..., ::-1], {"night": 1}, 0, boxes), expected[..., ::-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"channel_order": "BGRA"}, "channel_order"),
+        ({"class_names": "car"}, "list of names"),
+        ({"class_names": {"car": 0}}, "list of names"),
+        ({"class_names": ["car"], "class_kinds": {"cat": "none"}}, "'cat', which is not in class_names"),
+        ({"class_names": ["car"], "class_kinds": {"car": "lamp"}}, "must be one of vehicle"),
+        ({"lighting": True}, "needs class_names"),
+    ],
+)
+def test_a_wrong_argument_is_named(arguments, message):
+    with pytest.raises(ParganError, match=message):
+        SampleTranslator("builtin:night", None, **arguments)
+
+
+@pytest.mark.parametrize(("labels", "message"), [([2], "no class 2"), (None, "no labels"), ([0, 1], "2 labels")])
+def test_labels_that_do_not_fit_class_names_are_refused(labels, message):
+    with pytest.raises(ParganError, match=message):
+        SampleTranslator("builtin:night", None, ["car", "dog"]).convert_labels((256, 256), np.array([CAR[:4]]), labels)
 
 
 def test_albumentations_keeps_shape_and_dtype_and_refuses_bad_input():
@@ -73,6 +165,7 @@ def test_albumentations_keeps_shape_and_dtype_and_refuses_bad_input():
             RandomTranslation(model, ranges)
 
 
+@pytest.mark.slow
 def test_the_torchvision_callable_draws_from_pytorchs_generator():
     torch = pytest.importorskip("torch")
     from pargan_tf.integrations.torchvision import RandomTranslation
@@ -86,6 +179,7 @@ def test_the_torchvision_callable_draws_from_pytorchs_generator():
     assert RandomTranslation(LinearTranslator(), RANGES, p=0)(WHITE) is WHITE
 
 
+@pytest.mark.slow
 def test_the_torchvision_callable_keeps_each_kind_of_sample():
     torch = pytest.importorskip("torch")
     from pargan_tf.integrations.torchvision import RandomTranslation
@@ -102,3 +196,50 @@ def test_the_torchvision_callable_keeps_each_kind_of_sample():
     assert transform((tensor / 255, 7))[0].allclose(expected / 255)
     with pytest.raises(ParganError, match="Give a PIL image"):
         transform("photo.jpg")
+
+
+@pytest.mark.slow
+def test_the_torchvision_callable_chooses_by_type_and_gives_a_stereo_pair_one_p():
+    torch = pytest.importorskip("torch")
+    from torchvision import tv_tensors
+
+    from pargan_tf.integrations.torchvision import RandomTranslation
+
+    transform = RandomTranslation(LinearTranslator(), RANGES)
+    plain = torch.from_numpy(WHITE).permute(2, 0, 1)
+    mask, image, photo = tv_tensors.Mask(plain), tv_tensors.Image(plain), Image.fromarray(WHITE)
+    same_mask, left, same_plain, nested = transform(mask, image, plain, {"right": [image]})
+    assert same_mask is mask and same_plain is plain and not left.equal(image)
+    assert isinstance(left, tv_tensors.Image) and left.equal(nested["right"][0])
+    assert not transform(mask, plain)[1].equal(plain)
+    palette_mask = photo.convert("P")
+    same_mask, left, right = transform(palette_mask, photo, photo)
+    assert same_mask is palette_mask and left == right != photo
+    assert transform({"mask": photo, "image": photo})["mask"] is photo
+    with pytest.raises(ParganError, match="Give a PIL image"):
+        transform(mask)
+
+
+@pytest.mark.slow
+def test_the_torchvision_callable_lights_the_samples_boxes():
+    torch = pytest.importorskip("torch")
+    from torchvision import tv_tensors
+    from torchvision.transforms import v2
+
+    from pargan_tf.integrations.torchvision import RandomTranslation
+
+    night = RandomTranslation("builtin:night", {"night": 1}, class_names={3: "car", 18: "dog"})
+    pipeline, labels = v2.Compose([v2.ToImage(), night]), torch.tensor([3])
+    boxes = tv_tensors.BoundingBoxes([[*CAR[:2], CAR.width, CAR.height]], format="XYWH", canvas_size=(256, 256))
+
+    def translate_sample(*targets):
+        torch.manual_seed(0)
+        return pipeline(Image.fromarray(make_road()), *targets)[0].permute(1, 2, 0).numpy()
+
+    expected = translate_sample({"area": torch.tensor([9.0]), "boxes": boxes, "labels": labels})
+    assert count_lamp_pixels(expected[CAR.region]) > 10
+    np.testing.assert_array_equal(translate_sample(boxes, labels), expected)
+    np.testing.assert_array_equal(translate_sample({"boxes": torch.tensor([CAR[:4]]), "labels": labels}), expected)
+    np.testing.assert_array_equal(translate_sample({"boxes": boxes, "labels": [3]}), expected)
+    assert count_lamp_pixels(translate_sample(boxes, torch.tensor([18]))) == 0
+    assert count_lamp_pixels(translate_sample(tv_tensors.wrap(boxes[:0], like=boxes), labels[:0])) == 0

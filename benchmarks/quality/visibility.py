@@ -9,18 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from pargan_tf.annotations.dataset import LabelledDataset
-from pargan_tf.augmentation.visibility import MIN_CONTRAST, measure_contrast
 from pargan_tf.data.images import read_image
 from pargan_tf.data.listing import scan_directory
+from pargan_tf.lighting.visibility import MIN_CONTRAST, measure_contrast
 
 
 def measure_directory(directory: Path) -> np.ndarray:
-    """The contrast of every box in the per-image label files under `directory`."""
+    """The contrast of every box in the data set `directory`."""
     dataset, contrasts = LabelledDataset(directory, scan_directory(directory.resolve())), []
-    for image, sidecars in dataset.sidecars.items():
+    for image in dataset.images:
         pixels = read_image(dataset.root / image)
-        for sidecar in sidecars:
-            contrasts += [measure_contrast(pixels, box) for box in sidecar.read_boxes(image, pixels.shape[1::-1])]
+        contrasts += [measure_contrast(pixels, box) for box in dataset.read_boxes(image)[0]]
     return np.array(contrasts)
 
 

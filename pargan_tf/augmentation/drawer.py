@@ -56,7 +56,7 @@ class CopyDrawer:
         read_pixels: Callable[[Path], np.ndarray],
     ) -> None:
         self._model, self._low, self._high, self._options = model, low, high, options
-        self._kinds, self._read_labels = ClassKinds(getattr(options, "class_kinds", None)), read_labels
+        self._kinds, self._read_labels = ClassKinds(options.class_kinds), read_labels
         self._categories: set[str] = set()
         road_images, self._sampled_count = [], 0
         for image in heapq.nsmallest(_SAMPLED_IMAGE_COUNT, images, key=hash_image_path):

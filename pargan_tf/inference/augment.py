@@ -57,7 +57,11 @@ def random_translation(
             raise ParganError(f"random_translation takes uint8 images, not {image.dtype.name}. Map it before scaling.")
         is_batched = image.shape.rank == 4
         images = tf.ensure_shape(image if is_batched else image[None], (None, None, None, 3))
-        labels = {name: x if is_batched else x[None] for name, x in find_labels(element).items()} if samples.uses_labels else {}
+        labels = (
+            {name: x if is_batched else x[None] for name, x in find_labels(element).items()}
+            if samples.uses_labels
+            else {}
+        )
         result = translator.translate_batch(images, sampler.draw_seeds(images), labels)
         return tf.ensure_shape(result if is_batched else result[0], image.shape)
 

@@ -98,7 +98,7 @@ class RandomTranslation(DualTransform):  # Ultralytics passes boxes only to a `D
         return {"parameter_values": self._translator.draw_values(seed), "sample_seed": seed, "boxes": boxes}
 
     def _read_labels(self, shape: tuple[int, int], data: dict[str, Any]) -> list[Box]:
-        """Inside a pipeline, a box is its corners as fractions of the image, then its other columns and label fields."""
+        """In a pipeline, a box is its corners as fractions of the image, then any other columns and label fields."""
         size, rows = shape[::-1], data.get("bboxes")
         if rows is None or not len(rows):
             masks = [data["mask"]] if data.get("mask") is not None else data.get("masks", ())

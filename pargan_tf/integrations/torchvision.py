@@ -68,7 +68,7 @@ class RandomTranslation:
         sample = (first, *rest) if rest else first
         if torch.rand(()).item() >= self.p:
             return sample
-        paths_and_leaves, structure = tree_flatten_with_path(sample)
+        paths_and_leaves, structure = tree_flatten_with_path(sample, _is_label_list)
         items = [(str(getattr(path[-1], "key", "")) if path else "", leaf) for path, leaf in paths_and_leaves]
         if not (indices := _find_image_indices(items)):
             raise ParganError(f"Give a PIL image, a tensor [C, H, W] or an array [H, W, C], not {sample!r:.60}.")
@@ -87,9 +87,10 @@ class RandomTranslation:
             stacks = [x.cpu().numpy() for _, x in tensors if isinstance(x, tv_tensors.Mask)]
             masks = [mask for stack in stacks for mask in stack.reshape(-1, *stack.shape[-2:])]
             return self._translator.convert_labels(size, np.empty((0, 4)), masks=masks)
-        vectors = [(key, x) for key, x in tensors if x.ndim == 1]
-        labels = [x for key, x in vectors if "label" in key.lower()] or [x for key, x in vectors if not key]
-        return self._translator.convert_labels(size, _to_corners(boxes), labels[0].tolist() if labels else None)
+        named = [x for key, x in items if "label" in key.lower() and np.ndim(x) > 0]
+        labels = next(iter(named or [x for key, x in tensors if not key and x.ndim == 1]), None)
+        labels = labels.cpu() if isinstance(labels, torch.Tensor) else labels
+        return self._translator.convert_labels(size, _to_corners(boxes), labels)
 
     def _translate_image(self, image: Any, p: Values, seed: int, boxes: list[Box]) -> Any:
         def translate_array(pixels: np.ndarray) -> np.ndarray:
@@ -107,6 +108,10 @@ class RandomTranslation:
         translated = image.detach().clone()  # A clone keeps the subclass, the dtype and the device.
         translated.copy_(torch.from_numpy(results.reshape(frames.shape)).movedim(-1, -3))
         return translated
+
+
+def _is_label_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, int | str) for item in value)
 
 
 def _find_image_indices(items: list[tuple[str, Any]]) -> list[int]:

@@ -15,7 +15,7 @@ _VEHICLE = (
     "car|auto|automobile|vehicle|motorcar|sedan|saloon|hatchback|coupe|convertible|suv|jeep|limousine|taxi|taxicab|"
     "minivan|van|pickup|pick up|truck|lorry|lorries|semi|hgv|bus|minibus|trolleybus|schoolbus|coach|ambulance|"
     "firetruck|fire engine|"
-    "pkw|lkw|wagen|fahrzeug|kfz|kraftfahrzeug|(personen|last|liefer|kranken)(kraft)?wagen|laster|transporter|"
+    "pkw|lkw|wagen|fahrzeuge?|kfz|kraftfahrzeug|(personen|last|liefer|kranken)(kraft)?wagen|laster|transporter|"
     "busse|omnibus|autobus|voiture|vehicule|camion|camionnette|fourgon|autocar|coche|carro|automovil|vehiculo|"
     "camioneta|furgoneta|automovel|veiculo|caminhao|onibus|macchina|veicolo|furgone|voertuig|vrachtwagen|"
     "samochod|araba|kamyon|otobus|автомобиль|машина|грузовик|автобус|"
@@ -136,4 +136,6 @@ def _find_state(category: str) -> str:
 def _is_name_of(name: str, category: str) -> bool:
     """Whether `category` is `name`, or is that with the state that BDD100K's reader appends."""
     expected, words = "".join(_split_words(name)), _split_words(category)
-    return bool(words) and (expected == "".join(words) or (words[-1] in _STATES and expected == "".join(words[:-1])))
+    if not expected or not words:  # A name without letters or digits, such as an emoji.
+        return name == category.strip()
+    return expected == "".join(words) or (words[-1] in _STATES and expected == "".join(words[:-1]))

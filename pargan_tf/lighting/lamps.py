@@ -90,7 +90,7 @@ def _quantize_length(length: float, steps_per_octave: int) -> float:
 def _render_profiles(
     rows: range, columns: range, radii: tuple[float, float], power: float, reach: int
 ) -> tuple[np.ndarray, np.ndarray, tuple[slice, ...]]:
-    """At offsets from a lamp: its glare `[h, w]`, its coloured and white cores `[2, N]`, and where those N pixels are."""
+    """At offsets from a lamp: its glare `[h, w]`, its coloured and white cores `[2, N]`, and those N pixels' region."""
     squares, core_region = [], [slice(None)]
     for offsets, radius in zip((rows, columns), radii, strict=True):
         squares.append(np.square(np.arange(offsets.start, offsets.stop, dtype=np.float32) / radius))

@@ -42,7 +42,9 @@ class Scenery:
         samples = to_planes(source.take(rows, 0).take(columns, 1))
         gray, red, blue = to_gray(samples), _average_cells(samples[0]), _average_cells(samples[2])
         self._has_detail = _average_cells(gray * gray) - _average_cells(gray) ** 2 > _MIN_DETAIL**2
-        self._is_sky = ~self._has_detail & (blue > 0.55) & (blue >= red)
+        is_pale = ~self._has_detail & (blue > 0.55) & (blue >= red)
+        # A pale wall has a roof or windows above it.
+        self._is_sky = is_pale & (is_pale.cumsum(0) > 0.7 * np.arange(1, len(is_pale) + 1)[:, None])
         self._is_labelled, margin = np.zeros(source.shape[:2], bool), round(unit)
         for box in boxes:
             top, left = max(box.top - margin, 0), max(box.left - margin, 0)
