@@ -5,6 +5,7 @@ import pytest
 
 from pargan_tf.data import pipeline
 from pargan_tf.data.dataset import open_dataset, read_at_training_scale
+from pargan_tf.data.images import read_rgb
 from pargan_tf.data.pipeline import Sampler
 from tests.helpers import make_tiny_config, save_image, write_domains
 
@@ -20,6 +21,14 @@ def test_the_target_set_is_the_union_with_zeros_and_one_hot(tmp_path):
     assert Counter(tuple(batch.p[0]) for batch in epoch) == {(0, 0): 8, (1, 0): 8, (0, 1): 8}
     for batch in epoch:  # Each directory is darker than the one before.
         assert 255 / (3 + 2 * batch.p[0] @ [1, 2]) < batch.y.max() <= 256 / (1 + 2 * batch.p[0] @ [1, 2]) + 8
+
+
+def test_zoom_crops_from_a_larger_image(data):
+    sampler = make_sampler("day2night", data, "zoom=1.5")
+    [crop, _] = sampler.load_batch(0).x
+    photos = np.stack([read_rgb(file) for file in (data / "day/train").iterdir()])  # 24 pixels high, so not resized.
+    windows = np.lib.stride_tricks.sliding_window_view(photos, crop.shape, (1, 2, 3))
+    assert crop.shape == (16, 16, 3) and any((windows == x).all((-3, -2, -1)).any() for x in (crop, crop[:, ::-1]))
 
 
 def test_batches_depend_only_on_seed_and_step(data):

@@ -78,6 +78,14 @@ def test_losses_equal_values_calculated_by_hand(score, expected):
     assert {name: float(value) for name, value in losses.items()} == pytest.approx(expected)
 
 
+def test_the_identity_loss_compares_each_generator_with_an_image_of_its_own_target():
+    functions = [lambda x, p: x + p, lambda y, p: y / (1 + p), None, None]
+    x, y = (tf.reshape(pair, (1, 1, 2, 1)) for pair in ([0.0, 1.0], [2.0, 4.0]))
+    losses, _ = list_loss_groups(functions, x, y, Draws(), identity_weight=5)[-1]()
+    # G(y) − y = (1, 1) and F(x) − x = (0, −½).
+    assert (float(losses["identity"]), float(losses["generators"])) == (0.625, 3.125)
+
+
 @pytest.mark.both_stacks
 @pytest.mark.parametrize(("side", "networks"), [("generators", {"G", "F"}), ("discriminators", {"D_X", "D_Y"})])
 def test_each_optimizer_moves_its_own_networks_down_its_own_loss(side, networks):

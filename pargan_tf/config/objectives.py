@@ -50,9 +50,10 @@ class CycleSettings(ObjectiveSettings):
     kind: str = "cycle"
     cycle: NonNegativeFloat = 10.0
     cycle_noise: Fraction = 0.0
+    identity: NonNegativeFloat = 0.0
 
     def estimate_flops(self, config: "Config") -> float:
-        return 4 * config.generator.estimate_flops(config)
+        return (6 if self.identity else 4) * config.generator.estimate_flops(config)
 
     def check(self, config: "Config") -> None:
         discriminator = config.discriminator

@@ -43,6 +43,7 @@ class Config(Settings):
     input_range: tuple[float, float] | None = None
 
     size: int = Field(512, ge=16, le=4096)
+    zoom: float = Field(1.0, ge=1, le=4)
     batch_size: int = Field(1, ge=1, le=4096)
     uses_per_read: int = Field(1, ge=1, le=64)
     graded_images: int = Field(0, ge=0)
@@ -93,7 +94,7 @@ class Config(Settings):
     def list_unused(self) -> dict[str, str]:
         """The dotted names of the settings that cannot apply to this task, each with the reason."""
         unused = self.generator.list_unused(self) | self.loss.list_unused(self)
-        return unused | ({"graded_images": "with explicit parameters"} if self.explicit else {})
+        return unused | dict.fromkeys(["graded_images", "zoom"] if self.explicit else [], "with explicit parameters")
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:

@@ -44,6 +44,7 @@ class Sampler:
             if learns_zero or name != dataset.source
             for file in split.train
         ]
+        self._read_config = config.model_copy(update={"size": round(config.size * config.zoom)})
         self._order = lru_cache(maxsize=8)(self._shuffle)
         mean_bytes = np.mean([file.stat().st_size for _, file in self.sources + self.targets])
         self._uses = int(np.clip(mean_bytes // _BYTES_PER_USE, 1, config.uses_per_read))
@@ -120,7 +121,7 @@ class Sampler:
         if file in self._cache:
             return self._cache[file]
         try:
-            pixels = read_at_training_scale(self.config, file)
+            pixels = read_at_training_scale(self._read_config, file)
         except UnreadableImageError as error:
             with self._lock:
                 if file not in self._unreadable:

@@ -49,6 +49,7 @@ class ParGAN(AdversarialModel):
         regressor_half_life: In updates. That weight decays to a twentieth; 0 keeps it constant.
         average_decay: The decay of G's moving average. 0 keeps none.
         seed: For shifts, noise and the pool.
+        identity_weight: The weight of CycleGAN's ½‖G(y, p) − y‖₁ + ½‖F(x, p) − x‖₁, which preserves colors.
 
     Example:
         model = ParGAN(ResnetGenerator(1), ResnetGenerator(1), Discriminator(1), Discriminator(1))
@@ -74,14 +75,16 @@ class ParGAN(AdversarialModel):
         regressor_half_life: int = 0,
         average_decay: float = 0.0,
         seed: int = 0,
+        identity_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         loss_names = ["G", "F", "D_X", "D_Y", "cycle"]
         loss_names += ["p_real", "p_generated"] if regressor else []
+        loss_names += ["identity"] if identity_weight else []
         super().__init__(loss_names, average_decay, seed, **kwargs)
         self.generator, self.inverse_generator = generator, inverse_generator
         self.source_discriminator, self.target_discriminator = source_discriminator, target_discriminator
-        self.regressor = regressor
+        self.regressor, self.identity_weight = regressor, identity_weight
         self.cycle_weight, self.cycle_noise, self.per_patch = cycle_weight, cycle_noise, per_patch
         self.max_shift, self.pool_size, self.image_size = max_shift, pool_size, image_size
         self.regressor_weight, self.regressor_half_life = regressor_weight, regressor_half_life
@@ -98,7 +101,9 @@ class ParGAN(AdversarialModel):
         }
 
     def list_loss_groups(self, batch: Batch, draws: Draws) -> list[Callable[[], tuple[Tensors, Tensors]]]:
-        return [partial(group, batch, draws) for group in (self._compute_forward_cycle, self._compute_backward_cycle)]
+        groups = [self._compute_forward_cycle, self._compute_backward_cycle]
+        groups += [self._compute_identity] if self.identity_weight else []
+        return [partial(group, batch, draws) for group in groups]
 
     def _compute_forward_cycle(self, batch: Batch, draws: Draws) -> tuple[Tensors, Tensors]:
         """x → G(x, p) → F(G(x, p), p)."""
@@ -124,6 +129,12 @@ class ParGAN(AdversarialModel):
         terms = {"F": loss_f, "D_X": loss_d, "cycle": cycle}
         terms |= {"generators": loss_f + self.cycle_weight * cycle, "discriminators": loss_d}  # Eq. 6
         return terms, {"x": fake_x}
+
+    def _compute_identity(self, batch: Batch, draws: Draws) -> tuple[Tensors, Tensors]:
+        x, y, p = batch
+        loss = losses.compute_cycle_loss(y, self.generator([y, p], training=True))
+        loss += losses.compute_cycle_loss(x, self.inverse_generator([x, p], training=True))
+        return {"identity": loss, "generators": self.identity_weight * loss, "discriminators": tf.constant(0.0)}, {}
 
     def _compute_adversarial_losses(
         self, discriminator: keras.Model, domain: str, real: tf.Tensor, fake: tf.Tensor, p: tf.Tensor, draws: Draws
@@ -181,6 +192,7 @@ def build_objective(
         build_discriminator(name="target_discriminator"),
         cycle_weight=loss.cycle,
         cycle_noise=loss.cycle_noise,
+        identity_weight=loss.identity,
         pool_size=settings.pool,
         image_size=config.size,
         **arguments,
