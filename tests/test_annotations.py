@@ -82,7 +82,7 @@ def test_yolo_keeps_its_configuration_and_leaves_validation_untranslated(augment
     expected = {"train": "train/Images", "val": "holdout/images", "names": {0: "car", 1: "no"}}
     assert read_yaml(OUT / "data.yaml") == expected
     augment("--all-splits")
-    assert list_names(OUT / "holdout") == ["images/a_0.png", "labels/a_0.txt"]
+    assert list_names(OUT / "holdout") == ["images/a_0.jpg", "labels/a_0.txt"]
 
 
 def test_yolo_list_files_define_the_splits(augment):
@@ -91,9 +91,9 @@ def test_yolo_list_files_define_the_splits(augment):
     write_file(SET / "check.txt", "./images/b.jpg")
     write_file(SET / "data.yaml", "train: lists/fit.txt\nval: [check.txt]\nnc: 1")
     augment("--include-originals")
-    assert (OUT / "lists/fit.txt").read_text() == "./../images/a.jpg\n./../images/a_0.png\n"
+    assert (OUT / "lists/fit.txt").read_text() == "./../images/a.jpg\n./../images/a_0.jpg\n"
     assert (OUT / "check.txt").read_text() == "./images/b.jpg\n"
-    assert list_names(OUT / "images") == ["a.jpg", "a_0.png", "b.jpg"]
+    assert list_names(OUT / "images") == ["a.jpg", "a_0.jpg", "b.jpg"]
 
 
 def test_links_are_followed_by_their_logical_paths(augment):
@@ -103,7 +103,7 @@ def test_links_are_followed_by_their_logical_paths(augment):
         (SET / task / "images").symlink_to("../images")
     augment()
     for task in ("boxes", "polygons"):
-        assert (OUT / task / "labels/a_0.txt").read_text() == task and (OUT / task / "images/a_0.png").exists()
+        assert (OUT / task / "labels/a_0.txt").read_text() == task and (OUT / task / "images/a_0.jpg").exists()
 
 
 def test_labels_are_found_beside_a_given_image_directory(augment):
@@ -143,9 +143,9 @@ def test_latin_1_file_names_become_utf_8(augment):
     write_file(SET / f"{stem}.xml", format_voc("café.jpg"))
     write_coco(SET / "boxes.json", ["café.jpg"])
     augment()
-    assert ElementTree.parse(OUT / "café_0.xml").findtext("filename") == "café_0.png"
-    assert read_coco_boxes(OUT / "boxes.json") == {"café_0.png": [0]}
-    assert [(row["source"], row["output"]) for row in read_manifests(OUT)] == [("caf\\xe9.jpg", "café_0.png")]
+    assert ElementTree.parse(OUT / "café_0.xml").findtext("filename") == "café_0.jpg"
+    assert read_coco_boxes(OUT / "boxes.json") == {"café_0.jpg": [0]}
+    assert [(row["source"], row["output"]) for row in read_manifests(OUT)] == [("caf\\xe9.jpg", "café_0.jpg")]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_coco_splits_with_equal_names_keep_their_own_boxes(augment, train_file, 
     write_coco(SET / train_file, ["1.jpg", "2.jpg"])
     write_coco(SET / val_file, ["1.jpg", "2.jpg"], first_x=10)
     assert "'2.jpg' is not among the images" in augment(f"--coco set/{val_file}" if is_given else "", 1)
-    assert read_coco_boxes(OUT / train_file) == {"1_0.png": [0], "2_0.png": [1]}
+    assert read_coco_boxes(OUT / train_file) == {"1_0.jpg": [0], "2_0.jpg": [1]}
     assert read_coco_boxes(OUT / val_file) == {"1.jpg": [10]} and COCO(OUT / val_file).getImgIds() == [50]
 
 
@@ -190,7 +190,7 @@ def test_a_given_coco_file_describes_only_its_own_split(augment):
     assert "matches several images" in augment("--coco boxes.json", 1)
 
 
-def test_labels_of_a_missing_split_do_not_go_to_namesakes(augment):
+def test_labels_of_a_missing_split_do_not_go_to_images_of_the_same_name(augment):
     save_images("train/1.jpg", "train/2.jpg")
     write_coco(SET / "train.json", ["1.jpg"])
     write_coco(SET / "val.json", ["1.jpg"])
@@ -198,14 +198,14 @@ def test_labels_of_a_missing_split_do_not_go_to_namesakes(augment):
     assert "named for the val split" in augment("--coco set/val.json", 1, directory="set/train")
     write_coco(SET / "val.json", ["2.jpg"])  # One directory, divided by two files.
     augment()
-    assert list_names(OUT / "train") == ["1_0.png", "2.jpg"]
+    assert list_names(OUT / "train") == ["1_0.jpg", "2.jpg"]
 
 
 def test_a_held_out_directory_that_is_named_itself_is_translated(augment):
     save_images("val2017/1.jpg")
     write_coco(SET / "instances_val2017.json", ["1.jpg"])
     augment("--coco set/instances_val2017.json", directory="set/val2017")
-    assert read_coco_boxes(OUT / "instances_val2017.json") == {"1_0.png": [0]}
+    assert read_coco_boxes(OUT / "instances_val2017.json") == {"1_0.jpg": [0]}
 
 
 def test_bdd100k_videos_with_equal_frame_names_are_told_apart(augment):
@@ -213,17 +213,17 @@ def test_bdd100k_videos_with_equal_frame_names_are_told_apart(augment):
     frames = [{"name": "0.jpg", "videoName": video, "labels": []} for video in ("first", "second")]
     write_json(SET / "labels/tracks.json", {"frames": frames, "config": {}})
     augment()
-    assert read_json(OUT / "labels/tracks.json")["frames"] == [frame | {"name": "0_0.png"} for frame in frames]
+    assert read_json(OUT / "labels/tracks.json")["frames"] == [frame | {"name": "0_0.jpg"} for frame in frames]
 
 
 @pytest.mark.parametrize(
     ("written", "expected"),
     [
-        ("0.jpg", "0_0.png"),
-        ("images\\0.JPG", "images/0_0.png"),
-        ("images/7/0.jpg", "images/0_0.png"),
-        ("/home/other/export/images/0.jpg", "images/0_0.png"),
-        ("../set/images/0.jpg", "images/0_0.png"),
+        ("0.jpg", "0_0.jpg"),
+        ("images\\0.JPG", "images/0_0.jpg"),
+        ("images/7/0.jpg", "images/0_0.jpg"),
+        ("/home/other/export/images/0.jpg", "images/0_0.jpg"),
+        ("../set/images/0.jpg", "images/0_0.jpg"),
     ],
 )
 def test_coco_paths_and_ids_are_read_as_exporters_write_them(augment, written, expected):
@@ -241,8 +241,8 @@ def test_clips_with_equal_frame_names_are_told_apart(augment):
     write_coco(SET / "all.json", ["clip_1/0.jpg", "clip_2/0.jpg", "clip_1/1.jpg", "clip_3/1.jpg"])
     printed = augment(status=1)
     assert "'clip_1/1.jpg' is not" in printed and "'clip_3/1.jpg' is not" in printed and "2 failed" in printed
-    assert read_coco_boxes(OUT / "all.json") == {"clip_1/0_0.png": [0], "clip_2/0_0.png": [1]}
-    assert read_coco_boxes(OUT / "annotations/clip_2.json") == {"0_0.png": [0], "1_0.png": [1]}
+    assert read_coco_boxes(OUT / "all.json") == {"clip_1/0_0.jpg": [0], "clip_2/0_0.jpg": [1]}
+    assert read_coco_boxes(OUT / "annotations/clip_2.json") == {"0_0.jpg": [0], "1_0.jpg": [1]}
 
 
 @pytest.mark.parametrize("mask_directory", ["annotations/panoptic_train2017", "segments"])
@@ -253,8 +253,8 @@ def test_panoptic_annotations_name_their_copied_masks(augment, mask_directory):
     write_json(SET / path, {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [annotation]})
     augment("--copies 2")
     content = read_json(OUT / path)
-    assert content["images"] == [{"id": 1, "file_name": "a_0.jpg"}, {"id": 2, "file_name": "a_1.jpg"}]
-    assert content["annotations"][1] == annotation | {"image_id": 2, "file_name": "a_1.png"}
+    assert content["images"] == [{"id": 2, "file_name": "a_0.jpg"}, {"id": 3, "file_name": "a_1.jpg"}]
+    assert content["annotations"][1] == annotation | {"image_id": 3, "file_name": "a_1.png"}
     assert (OUT / mask_directory / "a_1.png").read_bytes() == (SET / mask_directory / "a.png").read_bytes()
 
 
@@ -265,9 +265,9 @@ def test_lvis_names_images_by_url_and_validates_on_coco_training_images(augment)
         write_json(SET / f"lvis_v1_{split}.json", {"images": [image], "annotations": [{"id": 4, "image_id": 9}]})
     augment()
     [image] = read_json(OUT / "lvis_v1_train.json")["images"]
-    assert image == {"id": 1, "coco_url": "http://example.invalid/train2017/a_0.png", "neg_category_ids": [3]}
+    assert image == {"id": 10, "coco_url": "http://example.invalid/train2017/a_0.jpg", "neg_category_ids": [3]}
     assert read_json(OUT / "lvis_v1_val.json") == read_json(SET / "lvis_v1_val.json")
-    assert list_names(OUT / "train2017") == ["a_0.png", "b.jpg"]
+    assert list_names(OUT / "train2017") == ["a_0.jpg", "b.jpg"]
 
 
 def test_bdd100k_frames_and_masks_follow_their_images(augment):
@@ -277,7 +277,7 @@ def test_bdd100k_frames_and_masks_follow_their_images(augment):
         write_json(SET / f"labels/det_20/det_{split}.json", [frame])
     write_json(SET / "labels/10k/train/a.json", {"name": "a", "frames": [{"objects": []}]})
     augment()
-    assert read_json(OUT / "labels/det_20/det_train.json") == [frame | {"name": "a_0.png"}]
+    assert read_json(OUT / "labels/det_20/det_train.json") == [frame | {"name": "a_0.jpg"}]
     assert read_json(OUT / "labels/det_20/det_val.json") == [frame]
     assert read_json(OUT / "labels/10k/train/a_0.json") == {"name": "a_0", "frames": [{"objects": []}]}
     assert list_names(OUT / "labels/sem_seg") == ["masks/train/a_0_train_id.png"]
@@ -298,7 +298,7 @@ def test_labelme_points_to_the_copy_and_drops_the_embedded_original(augment):
     content = {"shapes": [{"label": "car"}], "imagePath": "..\\photos\\a.jpg", "imageData": "AAAA"}
     write_json(SET / "json/a.json", content)
     augment()
-    assert read_json(OUT / "json/a_0.json") == content | {"imagePath": "../photos/a_0.png", "imageData": None}
+    assert read_json(OUT / "json/a_0.json") == content | {"imagePath": "../photos/a_0.jpg", "imageData": None}
 
 
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
@@ -325,13 +325,13 @@ def test_a_label_that_cannot_be_carried_is_named_in_one_line(augment, name):
     save_images("images/a.jpg")
     write_file(SET / name, UNUSABLE_LABELS[name])
     problem, summary = augment(status=1).splitlines()
-    assert name in problem and "1 failed" in summary and (OUT / "images/a_0.png").exists()
+    assert name in problem and "1 failed" in summary and (OUT / "images/a_0.jpg").exists()
 
 
 def test_an_image_with_a_malformed_label_gets_no_unlabelled_copy(augment):
     save_images("a.jpg", "b.jpg")
     write_file(SET / "a.xml", "<annotation>")
-    assert "a.xml is not valid XML" in augment(status=1) and list_names(OUT) == ["b_0.png", "manifest.csv"]
+    assert "a.xml is not valid XML" in augment(status=1) and list_names(OUT) == ["b_0.jpg", "manifest.csv"]
 
 
 def test_a_data_set_with_only_held_out_images_names_the_flag(augment):

@@ -27,7 +27,7 @@ def augment(run_fake):  # noqa: F811
 
 
 def test_the_manifest_is_true(tmp_path, pargan, fast_model):
-    for name in ("a.jpg", "sub/b.png", "=1+1.png"):
+    for name in ("a.bmp", "sub/b.png", "=1+1.png"):
         save_image(tmp_path / "set" / name)
     output_directory = tmp_path / "out"
     pargan("augment", fast_model, tmp_path / "set", "--p=night=0.3:1,rain=0.5", "--copies=2", "--out", output_directory)

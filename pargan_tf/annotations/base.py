@@ -1,19 +1,29 @@
 """The interface that every label format implements."""
 
+import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from pargan_tf.annotations.boxes import Box, Extent, scale_extents
+from pargan_tf.annotations.boxes import Box, Extent, parse_numbers, scale_extents
 from pargan_tf.annotations.matching import ImageIndex, Reference
-from pargan_tf.annotations.names import Split, Variant, get_directory_split, get_file_split, rename_label, to_unicode
-from pargan_tf.data.listing import is_label_directory
+from pargan_tf.annotations.names import Variant, rename_label
+from pargan_tf.data.names import Split, get_directory_split, get_file_split, is_label_directory, to_unicode
 from pargan_tf.errors import ParganError
+from pargan_tf.media.image_io import open_image
+from pargan_tf.media.orientation import Orientation
 from pargan_tf.utils.documents import read_json
 
 Variants = Mapping[Path, Sequence[Variant]]
+_TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".names", ".labels"}
+_BINARY_SUFFIXES = {".bin", ".pcd", ".ply", ".obj", ".mat", ".npy", ".npz", ".pkl", ".h5", ".tfrecord", ".cache"}
+
+
+class UnsupportedFormatError(ParganError):
+    """A file that may be valid, but that no reader can rewrite."""
 
 
 @dataclass
@@ -24,11 +34,13 @@ class LabelFile:
         path: Where it is read from.
         relative: Its path in the data set, and so in the output directory.
         is_mask: Whether it is an image.
+        series_length: The number of files in its directory whose names differ from its own only in numbers.
     """
 
     path: Path
     relative: Path
     is_mask: bool = False
+    series_length: int = 1
 
     @property
     def suffix(self) -> str:
@@ -37,6 +49,17 @@ class LabelFile:
     @property
     def is_in_label_directory(self) -> bool:
         return any(map(is_label_directory, self.relative.parent.parts))
+
+    @property
+    def series(self) -> tuple[Path, str]:
+        return self.path.parent, re.sub(r"\d+", "0", self.path.name)
+
+    @cached_property
+    def is_text(self) -> bool:
+        if self.suffix in _TEXT_SUFFIXES | _BINARY_SUFFIXES:
+            return self.suffix in _TEXT_SUFFIXES
+        with self.path.open("rb") as file:
+            return not re.search(rb"[\0-\x08\x0e-\x1a]", file.read(4096))
 
     @cached_property
     def json(self) -> Any:
@@ -57,7 +80,10 @@ class Annotation:
         images: The images that it describes.
         sizes: The (width, height) in pixels that it declares for them.
         problems: One message for each part of it that cannot be carried over.
+        is_raster: Whether it has a value for each pixel.
     """
+
+    is_raster = False
 
     def __init__(self, file: LabelFile, images: Sequence[Path] = ()) -> None:
         self.path, self.relative, self.images = file.path, file.relative, list(images)
@@ -69,15 +95,26 @@ class Annotation:
         """None if `file` is in another format. Raises ParganError if it is in this format and malformed."""
         raise NotImplementedError
 
-    def check_orientation(self, image: Path, upright_size: tuple[int, int]) -> None:
+    def check_orientation(self, root: Path, image: Path, upright_size: tuple[int, int]) -> None:
         """Labels drawn on a photo before its EXIF rotation would be wrong on the upright copy."""
-        try:
-            width, height = (float(side) for side in self.get_size(image))
-        except (TypeError, ValueError, OverflowError):
+        if not (declared := parse_numbers(self.get_size(image))):
             return
+        width, height = declared
         if width != height and (height, width) == upright_size:
             size = f"{width:g}×{height:g}"
             raise ParganError(f"{self.path} describes {image} turned on its side ({size}), but copies are upright.")
+        if not self.is_raster or not math.isclose(
+            width / max(height, 1), upright_size[0] / upright_size[1], rel_tol=0.02
+        ):
+            return
+        # Only a shape that fits the upright photo alone shows that the mask was drawn on that.
+        with open_image(root / image) as photo:
+            orientation = Orientation.from_exif(photo)
+        if orientation != Orientation() and (width == height or not orientation.transposed):
+            raise ParganError(
+                f"{image} has an EXIF rotation, and {self.path} fits it both before and after. "
+                "Save the photo without the tag, in the orientation that the mask was drawn in."
+            )
 
     def get_size(self, image: Path) -> tuple[Any, Any]:
         return self.sizes.get(image, (None, None))
@@ -93,7 +130,13 @@ class Annotation:
 
 
 class Sidecar(Annotation):
-    """The labels of one image. Each variant of the image gets a file of its own, by default with the same bytes."""
+    """The labels of one image. Each variant of the image gets a file of its own, by default with the same bytes.
+
+    Attributes:
+        source_root: For a file outside the data set, its ancestor beside the image root, such as `labels/`.
+    """
+
+    source_root: Path | None = None
 
     def get_output_path(self, image: Path, variant: Variant) -> Path:
         return Path(to_unicode(str(self.relative.parent)), rename_label(self.relative.name, image, variant))
@@ -124,7 +167,6 @@ class Document(Annotation):
     Attributes:
         split: The split that its images belong to, if it says.
         is_sharded: Whether each shard writes a file of its own.
-        copy_suffix: The suffix that this format's loaders assume for images, if they assume one.
         masks: Mask files that it names.
         ambiguous_images: The images that it names without a directory, and that lie in another split's directory.
     """
@@ -134,7 +176,6 @@ class Document(Annotation):
     def __init__(self, file: LabelFile) -> None:
         super().__init__(file)
         self.split: Split | None = get_file_split(file.relative)
-        self.copy_suffix: str | None = None
         self.masks: list[Sidecar] = []
         self.ambiguous_images: set[Path] = set()
 
@@ -143,7 +184,7 @@ class Document(Annotation):
 
         Args:
             variants: The outputs to describe for each image. Images of other shards are absent.
-            variant_limit: The most variants of any image in any shard, or 0 if all are originals.
+            variant_limit: The number of copies of an image plus 1, or 0 if no shard lists a copy in this file.
         """
         return self.path.read_bytes()
 

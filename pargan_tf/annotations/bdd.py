@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +13,17 @@ from pargan_tf.annotations.names import Variant
 from pargan_tf.utils.documents import read_json
 
 _FRAME_KEYS = {"labels", "attributes", "videoName", "frameIndex", "timestamp"}
+# By parameter name: an attribute, and its values for a partial and a full effect.
+_CONDITIONS = {
+    "night": ("timeofday", "dawn/dusk", "night"),
+    "day": ("timeofday", "dawn/dusk", "daytime"),
+    **dict.fromkeys(("dawn", "dusk", "sunrise", "sunset"), ("timeofday", "undefined", "dawn/dusk")),
+    **dict.fromkeys(("rain", "rainy", "softrain"), ("weather", "undefined", "rainy")),
+    **dict.fromkeys(("snow", "snowy", "winter"), ("weather", "undefined", "snowy")),
+    **dict.fromkeys(("fog", "foggy"), ("weather", "undefined", "foggy")),
+    **dict.fromkeys(("cloudy", "overcast"), ("weather", "undefined", "overcast")),
+}
+_PARTIAL_EFFECT, _FULL_EFFECT = 0.25, 0.6
 
 
 class BddDocument(Document):
@@ -96,5 +107,22 @@ def _get_category(label: dict[str, Any]) -> Any:
 
 
 def _rename_frame(frame: dict[str, Any], name: str, variant: Variant) -> dict[str, Any]:
-    """A copy loses the URL of the original photo."""
-    return {key: value for key, value in frame.items() if key != "url" or variant.copy_index is None} | {"name": name}
+    """A copy loses the URL of the original photo, and gets the conditions that it shows."""
+    result = {key: value for key, value in frame.items() if key != "url" or variant.copy_index is None} | {"name": name}
+    if variant.p and isinstance(attributes := frame.get("attributes"), dict):
+        result["attributes"] = attributes | _compute_conditions(attributes, variant.p)
+    return result
+
+
+def _compute_conditions(attributes: dict[str, Any], p: Mapping[str, float]) -> dict[str, str]:
+    """The strongest parameter decides each attribute. One with an unknown name could change either."""
+    conditions = {}
+    for name, value in sorted(p.items(), key=lambda item: (item[0].casefold() in _CONDITIONS, abs(item[1]))):
+        if abs(value) < _PARTIAL_EFFECT:
+            continue
+        if condition := _CONDITIONS.get(name.casefold()):
+            key, partial, full = condition
+            conditions[key] = full if value >= _FULL_EFFECT or attributes.get(key) == full else partial
+        else:
+            conditions = dict.fromkeys(("timeofday", "weather"), "undefined")
+    return {key: value for key, value in conditions.items() if key in attributes}

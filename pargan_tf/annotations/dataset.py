@@ -1,24 +1,30 @@
 """Reading all the labels of a data set, in whichever formats it has."""
 
-import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from pargan_tf.annotations.base import Annotation, Document, LabelFile, Reader, Sidecar
+from pargan_tf.annotations.base import Annotation, Document, LabelFile, Reader, Sidecar, UnsupportedFormatError
 from pargan_tf.annotations.bdd import BddDocument, BddFrameFile
 from pargan_tf.annotations.boxes import Box
-from pargan_tf.annotations.coco import CocoDocument
+from pargan_tf.annotations.caches import PixelCache
+from pargan_tf.annotations.class_names import ClassNameFinder
+from pargan_tf.annotations.coco import CocoDocument, assign_ids
+from pargan_tf.annotations.external import iter_external_files
+from pargan_tf.annotations.kitti import PixelBoxFile
 from pargan_tf.annotations.labelme import LabelMeFile
 from pargan_tf.annotations.masks import CityscapesPolygons, Mask
 from pargan_tf.annotations.matching import ImageIndex
-from pargan_tf.annotations.names import Split, get_directory_split, get_root_split
-from pargan_tf.annotations.unknown import UnsupportedFormatError, read_unknown_file
+from pargan_tf.annotations.names import find_tail
+from pargan_tf.annotations.pairs import PairList
+from pargan_tf.annotations.unknown import read_unknown_file
 from pargan_tf.annotations.voc import VocFile, VocImageSet
-from pargan_tf.annotations.yolo import ClassNameFinder, YoloConfig, YoloFile, YoloImageList
-from pargan_tf.data.listing import DirectoryListing, is_image_directory, is_label_directory, scan_directory
+from pargan_tf.annotations.yolo import YoloConfig, YoloFile, YoloImageList, is_yolo_directory
+from pargan_tf.data.listing import DirectoryListing
+from pargan_tf.data.names import Split, get_directory_split, get_root_split
 from pargan_tf.errors import ParganError
 from pargan_tf.media.image_io import read_upright_size
 
@@ -30,8 +36,10 @@ _READERS: tuple[Reader, ...] = (
     BddDocument.read,
     BddFrameFile.read,
     VocFile.read,
+    PairList.read,
     YoloImageList.read,
     VocImageSet.read,
+    PixelBoxFile.read,
     YoloFile.read,
     YoloConfig.read,
     read_unknown_file,
@@ -53,6 +61,8 @@ class LabelledDataset:
         documents: The files that describe several images or none.
         invalid_labels: For an image whose own label file is malformed, the reason.
         problems: One message for each label that cannot be carried over.
+        caches: The files that are left out because they hold an image's pixels.
+        tails: The endings of image stems that label names replace, such as `_rgb` where they have `_gt`.
     """
 
     def __init__(
@@ -67,17 +77,17 @@ class LabelledDataset:
         self.documents: list[Document] = []
         self.invalid_labels: dict[Path, str] = {}
         self.problems: list[str] = []
+        self.caches: list[Path] = []
         photos, masks = ([path.relative_to(root) for path in paths] for paths in (listing.photos, listing.masks))
         self._index = ImageIndex(root, [*photos, *absent_images])
         self._coco_file = coco_file
 
         if coco_file:
             self._read_coco_file(coco_file, listing)
-        for path in listing.other_files:
-            self._add_file(LabelFile(path, path.relative_to(root)))
-        for file in _list_external_labels(directory):
-            self._add_file(file, is_external=True)
+        files = [(None, LabelFile(path, path.relative_to(root))) for path in listing.other_files]
+        self._add_files([*files, *iter_external_files(directory, self._index)])
         self._reject_documents_of_other_splits()
+        assign_ids([document for document in self.documents if isinstance(document, CocoDocument)])
         for document in self.documents:
             if isinstance(document, CocoDocument):
                 document.attach_masks(self._index, masks)
@@ -86,15 +96,10 @@ class LabelledDataset:
         for mask in {(mask.path, *mask.images): mask for mask in named_masks}.values():
             self._add_annotation(mask)
         named_paths = {mask.relative for mask in named_masks}
-        for relative in masks:
-            if relative not in named_paths:
-                self._add_file(LabelFile(root / relative, relative, is_mask=True))
+        self._add_files([(None, LabelFile(root / mask, mask, True)) for mask in masks if mask not in named_paths])
         self.images = [photo for photo in photos if photo not in named_paths]
-        has_keypoints = any(isinstance(document, YoloConfig) and document.has_keypoints for document in self.documents)
-        finder = ClassNameFinder()
-        for sidecar in chain.from_iterable(self.sidecars.values()):
-            if isinstance(sidecar, YoloFile):
-                sidecar.has_keypoints, sidecar.class_names = has_keypoints, finder.find_names(sidecar.path)
+        self.tails = {find_tail(image, file.path) for image, files in self.sidecars.items() for file in files} - {""}
+        self._check_yolo_files(ClassNameFinder(root, listing.other_files))
         self._box_sources: dict[Path, list[Annotation]] = defaultdict(list, {k: [*v] for k, v in self.sidecars.items()})
         for document in self.documents:
             for image in document.sizes:
@@ -107,14 +112,22 @@ class LabelledDataset:
         yield from (self.root / image for image in self.images)
         yield from (label.path for label in chain(self.documents, *self.sidecars.values()))
 
+    def iter_sidecars(self) -> Iterator[Sidecar]:
+        return iter(dict.fromkeys(chain.from_iterable(self.sidecars.values())))
+
     def read_boxes(self, image: Path) -> tuple[list[Box], tuple[int, int]]:
         """The boxes and the upright (width, height) of `image`. Raises ParganError if a label is wrong for a copy."""
         boxes: dict[tuple, Box] = {}  # By corners, because several formats can describe one object.
         size = read_upright_size(self.root / image)
         for label in self._box_sources.get(image, ()):
-            label.check_orientation(image, size)
+            label.check_orientation(self.root, image, size)
             boxes |= {box[:4]: box for box in label.read_boxes(image, size) if box.category or box[:4] not in boxes}
         return sorted(boxes.values()), size
+
+    def get_primary_image(self, image: Path) -> Path:
+        """The first of the images that share a label file with `image`, as a stereo pair shares its calibration."""
+        others = (other for sidecar in self.sidecars.get(image, ()) for other in sidecar.images if other < image)
+        return min((other for other in others if (self.root / other).exists()), default=image)
 
     def is_held_out(self, image: Path) -> bool:
         """Whether `image` is in a validation or test split. What label files say overrides directory names."""
@@ -158,25 +171,65 @@ class LabelledDataset:
                     f"and {min(conflicts)} has labels in another split."
                 )
 
-    def _add_file(self, file: LabelFile, is_external: bool = False) -> None:
+    def _add_files(self, files: list[tuple[Path | None, LabelFile]]) -> None:
+        """Each file comes after its `Sidecar.source_root`."""
+        series_lengths, copied = Counter(file.series for _, file in files), []
+        matched_series, matched_suffixes = set(), set()
+        for source_root, listed in files:
+            file = replace(listed, series_length=series_lengths[listed.series])  # Its parsed content is not retained.
+            annotation = self._read_file(file, is_external=bool(source_root))
+            if not annotation or (source_root and not annotation.images):
+                continue
+            if source_root and isinstance(annotation, Sidecar):
+                annotation.source_root = source_root
+            if isinstance(annotation, Sidecar) and annotation.images:
+                matched_series.add(file.series)
+                matched_suffixes.add((file.path.parent, file.suffix))
+            if type(annotation) is Document:
+                copied.append((listed, annotation))
+            else:
+                self._add_annotation(annotation)
+        for file, document in copied:
+            # Among the labels of other images, a numbered file has lost its own.
+            is_numbered = (
+                any(map(str.isdecimal, file.path.stem)) and file.relative.parent not in self._index.by_directory
+            )
+            is_orphan = file.series in matched_series or (
+                is_numbered and (file.path.parent, file.suffix) in matched_suffixes
+            )
+            self._add_annotation(Sidecar(file) if is_orphan else document)
+
+    def _check_yolo_files(self, finder: ClassNameFinder) -> None:
+        configs = [document for document in self.documents if isinstance(document, YoloConfig)]
+        has_keypoints, by_directory = any(config.has_keypoints for config in configs), defaultdict(list)
+        for image, sidecars in self.sidecars.items():
+            for sidecar in sidecars:
+                if isinstance(sidecar, YoloFile):
+                    by_directory[sidecar.path.parent, self.root / image.parent].append(sidecar)
+        for (directory, image_directory), labels in by_directory.items():
+            if is_yolo_directory(labels, image_directory, bool(configs)):
+                names = finder.find_names(directory, image_directory, max(label.highest_index for label in labels))
+                for label in labels:
+                    label.has_keypoints, label.class_names = has_keypoints, names
+                    self.invalid_labels |= dict.fromkeys(label.images if label.fault else (), label.fault)
+
+    def _read_file(self, file: LabelFile, is_external: bool) -> Annotation | None:
         if (given := self._coco_file) and file.path.name == given.name and file.path.resolve() == given.resolve():
-            return
+            return None
         try:
-            annotation = _read_annotation(file, self._index, _READERS)
+            return _read_annotation(file, self._index, _READERS)
         except ParganError as error:
             images = self._index.match_sidecar(file.relative)
             if images and not isinstance(error, UnsupportedFormatError):
                 self.invalid_labels |= dict.fromkeys(images, str(error))
             elif images or not is_external:
                 self.problems.append(str(error))
-            return
-        if annotation and is_external and file.is_mask:  # Beside the image, it would have the image's name.
-            annotation.relative = Path(_get_label_directory_name(file), annotation.relative)
-        if annotation and (annotation.images or not is_external):
-            self._add_annotation(annotation)
+            return None
 
     def _add_annotation(self, annotation: Annotation) -> None:
-        if isinstance(annotation, Document):
+        if isinstance(annotation, PixelCache):
+            self.caches.append(annotation.path)
+        elif isinstance(annotation, Document):
             self.documents.append(annotation)
         elif isinstance(annotation, Sidecar):
             for image in annotation.images:
@@ -213,27 +266,3 @@ def _read_annotation(file: LabelFile, index: ImageIndex, readers: Iterable[Reade
         raise ParganError(f"{file.path} has an entry without the key {error}.") from None
     except (TypeError, AttributeError) as error:
         raise ParganError(f"{file.path} has a value of the wrong type: {error}.") from None
-
-
-def _list_external_labels(directory: Path) -> Iterator[LabelFile]:
-    """The files in `labels/train` and its like, when `directory` is `images/train` or `images`."""
-    for path in (Path(os.path.abspath(directory)), directory.resolve()):  # noqa: PTH100 (keeps links)
-        image_root = next((parent for parent in (path, *path.parents) if is_image_directory(parent.name)), None)
-        siblings = sorted(image_root.parent.glob("*")) if image_root else []
-        label_roots = [
-            sibling / path.relative_to(image_root)
-            for sibling in siblings
-            if image_root and is_label_directory(sibling.name)
-        ]
-        if label_roots := [label_root for label_root in label_roots if label_root.is_dir()]:
-            for label_root in label_roots:
-                listing = scan_directory(label_root)
-                for file in listing.other_files:
-                    yield LabelFile(file, file.relative_to(label_root))
-                for file in (*listing.photos, *listing.masks):
-                    yield LabelFile(file, file.relative_to(label_root), is_mask=True)
-            return
-
-
-def _get_label_directory_name(file: LabelFile) -> str:
-    return next(name for name in reversed(file.path.parts[: -len(file.relative.parts)]) if is_label_directory(name))

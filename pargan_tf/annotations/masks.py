@@ -7,20 +7,26 @@ from typing import Any, Self
 from pargan_tf.annotations.base import LabelFile, Sidecar
 from pargan_tf.annotations.boxes import Extent, list_objects, parse_corner_and_size
 from pargan_tf.annotations.matching import ImageIndex
-from pargan_tf.media.image_io import UnreadableImageError, read_upright_size
+from pargan_tf.media.image_io import UnreadableImageError, open_image
 from pargan_tf.utils.documents import read_json
 
 
 class Mask(Sidecar):
     """A segmentation mask or depth map, as in VOC, Cityscapes, BDD100K and panoptic COCO."""
 
+    is_raster = True
+
     @classmethod
     def read(cls, file: LabelFile, index: ImageIndex) -> Self | None:
-        return cls(file, index.match_sidecar(file.relative, allow_suffix=True)) if file.is_mask else None
+        if not file.is_mask:
+            return None
+        images = index.match_sidecar(file.relative, allow_suffix=True)
+        return cls(file, images or index.match_numbers(file.relative, file.series_length))
 
     def get_size(self, image: Path) -> tuple[Any, Any]:
         try:
-            return read_upright_size(self.path)
+            with open_image(self.path) as mask:  # Loaders ignore a mask's own EXIF rotation.
+                return mask.size
         except UnreadableImageError:  # Its bytes can be copied without decoding them.
             return None, None
 

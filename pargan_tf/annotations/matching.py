@@ -1,28 +1,18 @@
-"""Finding the image that a label describes, in time that does not grow with the number of images of that name."""
+"""Finding the images that a label file names, in time that does not grow with the number of images of that name."""
 
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pargan_tf.annotations.names import (
-    Variant,
-    fold_name,
-    get_directory_split,
-    get_file_split,
-    split_stem,
-    strip_roles,
-)
+from pargan_tf.annotations.names import Variant
 from pargan_tf.data.file_index import normalize_path
-from pargan_tf.data.listing import is_label_directory
-
-_MAX_NAME_SUFFIXES = 3  # As in `<stem>_gtFine_labelIds` and `<stem>_train_id`.
-_MAX_IMAGES_PER_LABEL = 16
-Directories = set[Path]
+from pargan_tf.data.names import fold_name, get_directory_split, get_file_split, strip_roles
+from pargan_tf.data.sidecars import Directories, SidecarIndex, iter_images
 
 
 class Reference(NamedTuple):
@@ -36,43 +26,26 @@ class Reference(NamedTuple):
         return posixpath.relpath(f"/{variant.path.as_posix()}", f"/{self.base.as_posix()}")
 
 
-class ImageIndex:
-    """The images of a data set, by name and by directory.
+class ImageIndex(SidecarIndex):
+    """Also resolves written paths, for which `root` must be absolute.
 
-    Args:
-        root: The absolute path of the data set.
-        images: Paths relative to `root`.
+    Attributes:
+        frame_counts: The number of images in each directory, and in all of them.
     """
 
     def __init__(self, root: Path, images: Iterable[Path]) -> None:
-        self.root, self.images = root, list(images)
-        self.by_name: dict[str, dict[Path, list[Path]]] = {}
-        self.by_stem: dict[str, dict[Path, list[Path]]] = {}
-        self.by_directory: dict[Path, list[Path]] = defaultdict(list)
-        for image in self.images:
-            directory = image.parent
-            self.by_directory[directory].append(image)
-            self.by_name.setdefault(fold_name(image.name), {}).setdefault(directory, []).append(image)
-            for stem in {image.stem, split_stem(image.stem)[0]}:
-                self.by_stem.setdefault(fold_name(stem), {}).setdefault(directory, []).append(image)
-        self._by_key: dict[tuple[str, ...], Directories] = defaultdict(set)
+        super().__init__(root, images)
+        self.frame_counts = {len(self.images), *map(len, self.by_directory.values())}
         self._by_ending: dict[tuple[str, ...], Directories] = defaultdict(set)
-        self._by_ancestor: dict[Path, Directories] = defaultdict(set)
-        self._by_component: dict[str, Directories] = defaultdict(set)
         self._by_last_component: dict[str, Directories] = defaultdict(set)
-        self._by_split: dict[str | None, Directories] = defaultdict(set)
         for directory in self.by_directory:
             key, parts = strip_roles(directory.parts), tuple(map(fold_name, (root / directory).parts))
-            self._by_key[key].add(directory)
             self._by_last_component[key[-1] if key else ""].add(directory)
-            self._by_split[get_directory_split(directory)].add(directory)
             for start in range(len(parts)):
                 self._by_ending[parts[start:]].add(directory)
-            for ancestor in (directory, *directory.parents):
-                self._by_ancestor[ancestor].add(directory)
-            for name in key:
-                self._by_component[name].add(directory)
-        self._list_label_scopes = cache(self._compute_label_scopes)
+
+    def has_image(self, image: Path) -> bool:
+        return image in self.by_name.get(fold_name(image.name), {}).get(image.parent, ())
 
     def has_directory(self, name: str) -> bool:
         """Whether a directory of this name holds images."""
@@ -80,24 +53,6 @@ class ImageIndex:
 
     def list_images_under(self, directory: Path) -> list[Path]:
         return [image for parent in sorted(self._by_ancestor.get(directory, ())) for image in self.by_directory[parent]]
-
-    def match_sidecar(self, label: Path, allow_suffix: bool = False) -> list[Path]:
-        """The images that a per-image label file belongs to, by its name and directory.
-
-        Args:
-            label: A path relative to the root.
-            allow_suffix: Also match `<image stem>_<suffix>`, as masks are often named.
-        """
-        stems = [fold_name(label.stem)]
-        while allow_suffix and len(stems) <= _MAX_NAME_SUFFIXES and (match := re.match(r"(.+)[-_.]", stems[-1])):
-            stems.append(match[1])
-        for stem in stems:
-            for scope in self._list_label_scopes(label.parent):
-                matches = _iter_images(self.by_stem.get(stem) or self.by_name.get(stem, {}), scope)
-                images = sorted(islice(matches, _MAX_IMAGES_PER_LABEL + 1))
-                if 0 < len(images) <= _MAX_IMAGES_PER_LABEL:
-                    return [image for image in images if label.stem == image.stem] or images
-        return []
 
     def resolve(self, label: Path, names: Sequence[str], by_stem: bool = False) -> list[Reference | str]:
         """For each image path written in a label file, its image, or else the reason that there is none.
@@ -116,7 +71,7 @@ class ImageIndex:
             # Another split's image of the same name is never a substitute for a missing one.
             scope = scope & self._by_split[split] or scope
         if any(
-            any(islice(_iter_images(table.get(name, {}), scope), 1, 2)) for directory, name in paths if not directory
+            any(islice(iter_images(table.get(name, {}), scope), 1, 2)) for directory, name in paths if not directory
         ):
             for term in sorted(terms & self._by_component.keys(), key=lambda term: (-len(term), term)):
                 scope = scope & self._by_component[term] or scope
@@ -148,7 +103,7 @@ class ImageIndex:
         for written, (directory, name) in zip(names, paths, strict=True):
             results.append("is not among the images")
             for directories, base, is_guess in list_scopes(directory):
-                if images := sorted(_iter_images(table.get(name, {}), directories)):
+                if images := sorted(iter_images(table.get(name, {}), directories)):
                     results[-1] = self._choose_image(images, written, base)
                     guessed += [len(results) - 1] * is_guess
                     break
@@ -171,26 +126,6 @@ class ImageIndex:
                 return f"matches several images, such as {images[0]} and {images[1]}"
         image = min(images, key=lambda image: len(image.parts))
         return Reference(image, base or image.parents[min(written.count("/"), len(image.parts) - 1)])
-
-    def _compute_label_scopes(self, directory: Path) -> list[Directories]:
-        """The directories that may hold the images of the label files in `directory`, most specific first."""
-        key = strip_roles(directory.parts)
-        mirrored = self._by_key.get(key, set())
-        if not any(map(is_label_directory, directory.parts)):
-            return [{directory}, mirrored]
-        # As in BDD100K's labels/sem_seg/masks/train and images/10k/train, each side may have levels of its own.
-        scope = self._by_ancestor[next((parent for parent in directory.parents if parent in self._by_ancestor), Path())]
-        for name in key:
-            scope = scope & self._by_component[name] if name in self._by_component else scope
-        if split := get_directory_split(directory):
-            scope = scope & self._by_split[split] or scope & self._by_split[None]
-        return [{directory}, mirrored, scope]
-
-
-def _iter_images(images_by_directory: dict[Path, list[Path]], directories: Directories) -> Iterator[Path]:
-    """Iterates over the smaller of the two collections."""
-    smaller, larger = sorted((images_by_directory, directories), key=len)
-    return (image for directory in smaller if directory in larger for image in images_by_directory[directory])
 
 
 def _list_word_sequences(stem: str) -> set[str]:

@@ -11,7 +11,8 @@ from lxml import etree
 from pargan_tf.annotations.base import Document, LabelFile, Sidecar, Variants
 from pargan_tf.annotations.boxes import Extent, parse_points
 from pargan_tf.annotations.matching import ImageIndex
-from pargan_tf.annotations.names import Variant, fold_name, get_file_split
+from pargan_tf.annotations.names import Variant
+from pargan_tf.data.names import fold_name, get_file_split
 from pargan_tf.errors import ParganError
 
 _ID_AND_FLAGS = re.compile(r"(.+?)((?:\s+-?\d+){0,2})")
@@ -46,8 +47,6 @@ class VocImageSet(Document):
         super().__init__(file)
         self._entries = [_parse_line(line, index) for line in file.lines]
         self._references = self.resolve_images(index, [image_id for image_id, _ in self._entries], by_stem=True)
-        if any(fold_name(image.parent.name) == "jpegimages" for image in self.images):
-            self.copy_suffix = ".jpg"  # Loaders append it to the id.
 
     @classmethod
     def read(cls, file: LabelFile, index: ImageIndex) -> Self | None:

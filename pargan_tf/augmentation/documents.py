@@ -47,13 +47,13 @@ def _compute_variant_limit(plan: AugmentPlan, document: Document) -> int:
         plan.is_listed(Variant(image, 0), image, document) for image in filter(plan.has_copies, document.images)
     ):
         return 0
-    return plan.options.copies + any(map(plan.has_original, document.images))
+    return plan.options.copies + 1
 
 
 def _collect_variants(index: OutputIndex, plan: AugmentPlan, superseded: Collection[str]) -> dict[Path, list[Variant]]:
     """The outputs that exist, including those of other shards and of inputs that are unreadable or absent."""
     found = {
-        (record.origin, record.copy_index): Variant(Path(name), record.copy_index)
+        (record.origin, record.copy_index): Variant(Path(name), record.copy_index, record.p)
         for name, record in index.iter_image_records(superseded)
     }
     variants = defaultdict(list)

@@ -37,7 +37,7 @@ def augment_dataset(model: BaseTranslator, plan: AugmentPlan, p: Ranges) -> JobR
         []
     """
     dataset, options = plan.dataset, plan.options
-    index = OutputIndex(plan.output_directory, "augment", options.overwrite)
+    index = OutputIndex(plan.output_directory, "augment", options.overwrite, plan.label_directories)
     translator, (low, high) = FileTranslator(model), map(model.parameters.complete, split_ranges(p))
 
     def read_pixels(image: Path) -> np.ndarray:
@@ -60,6 +60,12 @@ def augment_dataset(model: BaseTranslator, plan: AugmentPlan, p: Ranges) -> JobR
     with index.open_job(check_conflicts, job_id, options.shard_index):
         for line in drawer.describe():
             log_info(line)
+        if dataset.caches:
+            log_info(
+                f"Skipping {len(dataset.caches)} files that hold untranslated pixels, such as {dataset.caches[0]}."
+            )
+        for directory in plan.label_directories:
+            log_info(f"Label files go to {directory}, where trainers look for them.")
         index.before_replacement = manifest.invalidate
         sources = {dataset.root / image: image for image in plan.images}
         try:

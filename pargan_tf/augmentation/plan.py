@@ -9,8 +9,10 @@ from pathlib import Path
 
 from pargan_tf.annotations.base import Document, Sidecar
 from pargan_tf.annotations.dataset import LabelledDataset
-from pargan_tf.annotations.names import Variant, fold_name, format_copy_stem, get_root_split, to_unicode
+from pargan_tf.annotations.external import relocate_sidecars
+from pargan_tf.annotations.names import Variant, format_copy_stem
 from pargan_tf.data.file_index import normalize_path
+from pargan_tf.data.names import fold_name, get_root_split, split_stem, to_unicode
 from pargan_tf.errors import ParganError
 from pargan_tf.jobs.output_index import PlannedOutput
 from pargan_tf.jobs.outputs import compute_output_stems, scan_input_directory
@@ -28,7 +30,7 @@ class AugmentOptions:
         seed: With an image's path, it determines the p of its copies.
         shard_index: The shard to write, from 0.
         shard_count: The number of shards.
-        image_format: The suffix of copies. None for `png`, or the one that the label format's loaders assume.
+        image_format: The suffix of copies. None keeps that of a JPEG source, and gives `png` for any other.
         coco_file: A COCO file outside the data set.
         include_originals: Also copy the untranslated training images.
         all_splits: Also translate validation and test images.
@@ -63,6 +65,7 @@ class AugmentPlan:
     Attributes:
         images: The images of this shard.
         origins: The origin in the output index of each image, in any shard or absent.
+        label_directories: Those outside `output_directory` that get outputs, whose names are absolute paths.
     """
 
     def __init__(self, directory: Path, output_directory: Path, options: AugmentOptions) -> None:
@@ -92,12 +95,7 @@ class AugmentPlan:
                 f"--copies {options.copies} would write {copy_count:,} images, over the limit of {MAX_COPY_COUNT:,}. "
                 "Use fewer copies, or --shard with an --out for each shard."
             )
-        self._suffixes = {
-            image: document.copy_suffix
-            for document in dataset.documents
-            if document.copy_suffix
-            for image in document.images
-        }
+        self.label_directories = relocate_sidecars(dataset.iter_sidecars(), output_directory)
         self._stems = self._compute_stems()
 
     def is_in_shard(self, image: Path) -> bool:
@@ -114,12 +112,12 @@ class AugmentPlan:
         return [*[None] * self.has_original(image), *range(self.options.copies * self.has_copies(image))]
 
     def list_variants(self, image: Path) -> list[Variant]:
-        suffix = f".{self.options.image_format}" if self.options.image_format else self._suffixes.get(image, ".png")
+        suffix = image.suffix if image.suffix.lower() in (".jpg", ".jpeg") else ".png"
+        suffix = f".{self.options.image_format}" if self.options.image_format else suffix
         return [
-            Variant(
-                Path(to_unicode(str(image)) if index is None else format_copy_stem(self._stems[image], index) + suffix),
-                index,
-            )
+            Variant(Path(to_unicode(str(image))), None)
+            if index is None
+            else Variant(Path(format_copy_stem(self._stems[image], index, self.dataset.tails) + suffix), index)
             for index in self.list_copy_indices(image)
         ]
 
@@ -179,16 +177,17 @@ class AugmentPlan:
         stems = compute_output_stems({root / image: image for image in images})
         reserved = set()
         for image in filter(self.has_original, images):
-            stem, _, number = fold_name(image.with_suffix("").as_posix()).rpartition("_")
+            base, tail = split_stem(image.with_suffix("").as_posix(), self.dataset.tails)
+            stem, _, number = base.rpartition("-" if tail else "_")
             if number.isdecimal() and number == str(int(number)) and int(number) < self.options.copies:
-                reserved.add(stem)
+                reserved.add(fold_name(stem + tail))
         taken = reserved | set(map(fold_name, stems.values()))
         result = {}
         for image in images:
             stem = to_unicode(stems[root / image])
             if fold_name(stem) in reserved:
                 while fold_name(stem) in taken:
-                    stem += "_aug"
+                    stem = "_aug".join(split_stem(stem, self.dataset.tails))
                 taken.add(fold_name(stem))
             result[image] = stem
         return result

@@ -24,7 +24,7 @@ def augment(
     coco: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A COCO file that is not under DIR.")] = None,
     image_format: Annotated[
         Literal["png", "jpg"] | None,
-        Option("--format", help="The default is png, or jpg where the label format's loaders assume it."),
+        Option("--format", help="The default is jpg for JPEG sources, and png for others."),
     ] = None,
     include_originals: Annotated[
         bool, Option("--include-originals", help="Also copy the untranslated training images.")

@@ -7,23 +7,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pargan_tf.data.masks import find_masks
+from pargan_tf.data.names import DEDICATED_LABEL_DIRECTORY, LABEL_DIRECTORY, is_image_directory, parse_directory_name
 from pargan_tf.media.image_io import is_image_file
 from pargan_tf.storage.output_records import INDEX_DIRECTORY, read_records
 from pargan_tf.utils.console import log_info
 
 _MAX_PATHS_PER_DIRECTORY = 16  # Directories that link to each other have factorially many paths.
-_IMAGE_WORD = r"images?|imgs?|jpegimages|pngimages|rgb|leftimg8bit|rightimg8bit"
-_LABEL_WORD = r"labels?|masks?|annotations?|anns?|annot|segmentations?|gt|depth|disparity"
-_SPLIT_WORD = r"(?:train|training|val|valid|validation|test|testing)\d*"
-_IMAGE_DIRECTORY = re.compile(rf"({_IMAGE_WORD})(_dir|_trainvaltest)?")
-_LABEL_DIRECTORY = re.compile(rf"({_LABEL_WORD})(_dir)?|(seg|drivable)_maps|(color|class)_labels|pedmasks")
-_DEDICATED_LABEL_DIRECTORY = re.compile(
-    r"annotations|segmentation(class|object)\w*|gt(fine|coarse)\w*|(panoptic|stuff)_(\w+_)?(train|val|test)\w*"
-)
-_ROLE_AFFIX = re.compile(
-    rf"(?P<split>{_SPLIT_WORD})[-_ ]?(?P<role>{_IMAGE_WORD}|{_LABEL_WORD})"
-    rf"|(?P<leading_role>{_IMAGE_WORD}|{_LABEL_WORD})[-_ ]?(?P<trailing_split>{_SPLIT_WORD})"
-)
 _MASK_NAME = re.compile(r"(?P<stem>.+)[-_.](mask|seg|labels?)\.(png|bmp|tiff?|gif)|.+_gt(fine|coarse)_.+")
 
 
@@ -47,22 +37,6 @@ class DirectoryListing:
 def is_system_file(name: str) -> bool:
     """Whether `name` is hidden, or is metadata from an archiver or a file server."""
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
-
-
-def is_image_directory(name: str) -> bool:
-    return bool(_IMAGE_DIRECTORY.fullmatch(name.casefold()))
-
-
-def is_label_directory(name: str) -> bool:
-    name = parse_directory_name(name)[1]
-    return bool(_LABEL_DIRECTORY.fullmatch(name) or _DEDICATED_LABEL_DIRECTORY.fullmatch(name))
-
-
-def parse_directory_name(name: str) -> tuple[str, str]:
-    """The split and the remainder of a case-folded name: ("train", "masks") for `train_masks`, ("", "a") for `A`."""
-    if match := _ROLE_AFFIX.fullmatch(name.casefold()):
-        return match["split"] or match["trailing_split"], match["role"] or match["leading_role"]
-    return "", name.casefold()
 
 
 def list_files(directory: Path) -> list[Path]:
@@ -131,6 +105,9 @@ def scan_directory(
                 listing.other_files.append(path)
             else:
                 (listing.masks if holds_masks or _is_mask_name(path.name, image_stems) else listing.photos).append(path)
+    listing.photos.sort(key=str)
+    masks = find_masks(root, listing.photos)
+    listing.photos, listing.masks = [path for path in listing.photos if path not in masks], [*listing.masks, *masks]
     for files in vars(listing).values():
         files.sort(key=str)
     return listing
@@ -144,8 +121,8 @@ def _find_mask_directories(directories: list[str], file_names: list[str], has_im
     return {
         name
         for name, (split, role) in parsed.items()
-        if _DEDICATED_LABEL_DIRECTORY.fullmatch(role)
-        or (_LABEL_DIRECTORY.fullmatch(role) and (has_image_directory or split in photo_splits))
+        if DEDICATED_LABEL_DIRECTORY.fullmatch(role)
+        or (LABEL_DIRECTORY.fullmatch(role) and (has_image_directory or split in photo_splits))
         or ("panoptic" in role and role in json_stems)
     }
 

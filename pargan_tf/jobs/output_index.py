@@ -3,7 +3,8 @@
 import os
 import threading
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -22,7 +23,7 @@ from pargan_tf.storage.output_records import (
     read_records,
 )
 from pargan_tf.utils.console import log_info
-from pargan_tf.utils.files import atomic_path, remove_stale_partials
+from pargan_tf.utils.files import atomic_path, remove_stale_partials, write_text
 
 FileState = Literal["missing", "foreign", "unchanged", "edited"]
 
@@ -46,20 +47,24 @@ class OutputIndex:
         directory: The output directory.
         command: The command that is running. It never changes the outputs of another.
         overwrite: Also replace outputs that were edited, or made from another input.
+        outer_directories: Absolute paths elsewhere that also get outputs. Each keeps the records of its own files.
 
     Attributes:
-        records: Each output's record, by its POSIX path in `directory`.
+        records: Each output's record, by its POSIX path in `directory`, or its absolute path outside that.
         report: What has happened to the files so far.
         before_replacement: Called with an output's current record before the file is replaced.
     """
 
-    def __init__(self, directory: Path, command: str, overwrite: bool = False) -> None:
+    def __init__(
+        self, directory: Path, command: str, overwrite: bool = False, outer_directories: Sequence[Path] = ()
+    ) -> None:
         self.directory, self.command, self.overwrite = directory, command, overwrite
         self.records: dict[str, OutputRecord] = {}
         self.report = JobReport()
         self.before_replacement: Callable[[OutputRecord], None] = lambda record: None
         self._index_directory = directory / INDEX_DIRECTORY
-        self._log = self._index_directory / f"{uuid.uuid4().hex}.jsonl"
+        self._log_name = Path(INDEX_DIRECTORY, f"{uuid.uuid4().hex}.jsonl")
+        self._outer_directories = {f"{path.as_posix()}/": path for path in outer_directories}  # By name prefix.
         self._log_lock = threading.Lock()
 
     @contextmanager
@@ -72,7 +77,7 @@ class OutputIndex:
             shard_index: Different for each of them.
         """
         if not self._index_directory.exists():  # A refused job leaves no trace in someone's directory.
-            self.records = read_records(self.directory)
+            self._load_records()
             try:
                 check_plan()
             except ParganError:
@@ -104,7 +109,7 @@ class OutputIndex:
     def lock_records(self) -> Iterator[None]:
         """Reload `records`, and keep other shards from starting or finishing during the block."""
         with FileLock(self._index_directory / "records.lock"):
-            self.records = read_records(self.directory)
+            self._load_records()
             yield
 
     def check_conflicts(
@@ -236,13 +241,27 @@ class OutputIndex:
 
     def _append_record(self, name: str, record: OutputRecord | None, is_pending: bool = False) -> None:
         with self._log_lock:
-            append_record(self._log, name, record, is_pending)
+            append_record(*self._locate_record(name), record, is_pending)
+
+    def _load_records(self) -> None:
+        self.records = read_records(self.directory)
+        for prefix, directory in self._outer_directories.items():
+            self.records |= {prefix + name: record for name, record in read_records(directory).items()}
+
+    def _locate_record(self, name: str) -> tuple[Path, str]:
+        """This process's log for the output `name`, and its name there."""
+        prefix = next(filter(name.startswith, self._outer_directories), "")
+        return self._outer_directories.get(prefix, self.directory) / self._log_name, name.removeprefix(prefix)
 
     def _compact_logs(self) -> None:
         """Replace all logs by one, whose times override any lines that a crash leaves. No job may be active."""
-        logs = list(self._index_directory.glob("[!.]*.jsonl"))
-        with atomic_path(self._log, durable=True) as partial, partial.open("w", encoding="ascii") as log:
-            log.writelines(format_log_line(name, record) for name, record in self.records.items())
+        directories, lines = (self.directory, *self._outer_directories.values()), defaultdict(list)
+        logs = [log for directory in directories for log in (directory / INDEX_DIRECTORY).glob("[!.]*.jsonl")]
+        for name, record in self.records.items():
+            log, own_name = self._locate_record(name)
+            lines[log].append(format_log_line(own_name, record))
+        for log, own_lines in lines.items():
+            write_text(log, "".join(own_lines))
         for path in (*logs, *self._index_directory.glob("*.job")):
             with suppress(OSError):
                 path.unlink()

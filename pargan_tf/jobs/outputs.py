@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pargan_tf.annotations.names import fold_name
 from pargan_tf.data.listing import DirectoryListing, log_earlier_outputs, scan_directory
+from pargan_tf.data.names import fold_name
 from pargan_tf.errors import ParganError
 from pargan_tf.media.video_formats import get_output_suffix, is_video_file
 from pargan_tf.storage.output_records import hash_path
