@@ -15,7 +15,7 @@ from pargan_tf.storage.output_records import OutputRecord, hash_bytes, hash_path
 def write_documents(index: OutputIndex, plan: AugmentPlan, superseded: Collection[str]) -> bool:
     """Write each document without the `superseded` images, and return whether all that list images are up to date."""
     variants, root_origin = _collect_variants(index, plan, superseded), hash_path(plan.dataset.root)
-    current_names, current_origins = set(), set()
+    current_names, current_origins = set[str](), set[str]()
     for document in plan.dataset.documents:
         name, origin = plan.get_document_name(document), hash_path(document.path)
         listed = {

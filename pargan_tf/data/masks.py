@@ -47,7 +47,8 @@ def find_masks(root: Path, images: Sequence[Path]) -> set[Path]:
     masks: set[Path] = set()
     for content in sorted(by_content):
         index = SidecarIndex(root, photos) if photos else None
-        found, others = [], []
+        found: list[Path] = []
+        others: list[Path] = []
         for members in by_content[content]:
             is_label = index and any(_is_label_of(root / a, root / b, content) for a, b in _iter_pairs(index, members))
             (found if is_label else others).extend(members)
@@ -122,15 +123,21 @@ def _classify_series(root: Path, members: list[Path]) -> _Content:
 def _classify_image(image: Image.Image) -> _Content:
     values = np.asarray(image)
     is_gray = values.ndim == 2
-    if image.format == "JPEG":  # It blurs a mask's edges, and flattens a dark photo.
-        levels = np.atleast_3d(values)
-        is_black, is_white = levels.max(-1) < _JPEG_TOLERANCE, levels.min(-1) > 255 - _JPEG_TOLERANCE
-        if is_white.any() and (is_black | is_white).mean() >= _MIN_BINARY_FRACTION:
+    if image.format == "JPEG":  # It blurs a mask's edges and flattens a dark photo, so only black and white count.
+        levels = np.atleast_3d(values)[..., :3]
+        if _is_binary(levels.min(-1), levels.max(-1)):
             return _Content.FLAT_COLORS
     elif has_flat_values(values):
         return _Content.FLAT_INDICES if is_gray else _Content.FLAT_COLORS
     is_measurement = is_gray and (values.itemsize > 1 or (image.format != "JPEG" and _is_smooth(values)))
     return _Content.MEASUREMENT if is_measurement else _Content.PHOTO
+
+
+def _is_binary(lowest: np.ndarray, highest: np.ndarray) -> bool:
+    """From each pixel's lowest and highest channel. A night with lamps has colors, and few pixels of pure black."""
+    is_black, is_white = highest < _JPEG_TOLERANCE, lowest > 255 - _JPEG_TOLERANCE
+    is_pure = (highest - lowest).max() < _JPEG_TOLERANCE and 2 * (highest <= 2).sum() >= is_black.sum()
+    return bool(is_pure and is_white.any() and (is_black | is_white).mean() >= _MIN_BINARY_FRACTION)
 
 
 def _is_smooth(plane: np.ndarray) -> bool:
