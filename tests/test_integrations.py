@@ -86,7 +86,12 @@ def test_albumentations_lights_the_samples_boxes_after_a_flip(box_format, box, f
     pipeline = albumentations.Compose([albumentations.HorizontalFlip(p=1), night], bbox_params=parameters, seed=0)
     image = pipeline(image=make_road(), bboxes=np.float32([box]), **fields)["image"]
     assert count_lamp_pixels(image[:, ::-1][CAR.region]) > 10
-    assert count_lamp_pixels(pipeline(image=make_road(), bboxes=[], **{name: [] for name in fields})["image"]) == 0
+    assert (
+        count_lamp_pixels(
+            pipeline(image=make_road(), bboxes=np.empty((0, 4), np.float32), **{name: [] for name in fields})["image"]
+        )
+        == 0
+    )
 
 
 def test_albumentations_keeps_an_object_of_a_mask_visible():
@@ -111,7 +116,7 @@ def test_albumentations_saves_a_path_and_every_argument(tmp_path):
     images = []
     for candidate in (pipeline, albumentations.load(tmp_path / "pipeline.json")):
         candidate.set_random_seed(0)
-        images.append(candidate(image=make_road()[..., ::-1], bboxes=[(*CAR[:4], 7)])["image"])
+        images.append(candidate(image=make_road()[..., ::-1], bboxes=np.float32([(*CAR[:4], 7)]))["image"])
     np.testing.assert_array_equal(*images)
     assert count_lamp_pixels(images[0][CAR.region]) > 10
     assert isinstance(night, albumentations.DualTransform)  # Ultralytics passes boxes to no other.

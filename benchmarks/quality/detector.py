@@ -227,10 +227,9 @@ def compute_loss(logits: Tensor, centres: Tensor, log_sizes: Tensor, frames: Fra
     return (focal_loss + box_loss) / is_object.sum().clamp(min=1)
 
 
-def train_detector(
-    model: Detector, day: Frames, arm: Arm, step_count: int, batch_size: int, rate: float, crop_size: list[int]
-) -> Tensor:
-    """Train with AdamW, a linear warm-up and cosine decay from the learning rate `rate`. Returns the last loss."""
+def train_detector(model: Detector, day: Frames, arm: Arm, arguments: argparse.Namespace) -> Tensor:
+    """Train with AdamW, a linear warm-up and cosine decay. Returns the last loss."""
+    step_count, batch_size, rate = arguments.steps, arguments.batch_size, arguments.learning_rate
     device = day.images.device
     day_count = batch_size // 2 if arm.extra_frames else batch_size
     indices = torch.randint(len(day.images), (step_count, batch_size), device=device)
@@ -249,7 +248,7 @@ def train_detector(
             rate * (20 * (fraction + 1 / step_count)).clamp(max=1) * (1 + (math.pi * fraction).cos()) / 2
         )
         batch_indices = indices[step][0]
-        batch = augment_geometry(Frames(*(tensor[batch_indices] for tensor in frames)), crop_size)
+        batch = augment_geometry(Frames(*(tensor[batch_indices] for tensor in frames)), arguments.crop)
         if arm.has_jitter:
             batch.images[:day_count] = jitter_colours(batch.images[:day_count])
         loss = compute_loss(*model(batch.images), batch)
@@ -260,7 +259,7 @@ def train_detector(
         step.add_(1)
         return loss.detach()
 
-    if not is_cuda or step_count <= WARM_UP_STEPS:
+    if not is_cuda or arguments.eager or step_count <= WARM_UP_STEPS:
         return [run_step() for _ in range(step_count)][-1]
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -338,6 +337,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--augmented", nargs="+", action="extend", default=[], metavar="[NAME=]DIR", help="one arm for each")
     add("--arms", nargs="*", choices=["day", "jitter", "real"], default=["day", "jitter", "real"], help="other arms")
     add("--merge", nargs="+", action="extend", default=[], metavar="NAME=CLASS,CLASS", help="treat classes as one")
+    add("--test", default="night/test", help="the frames to score; choose settings on night/train")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--steps", type=int, default=1500)
     add("--batch-size", type=int, default=8)
@@ -347,6 +347,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--limit", type=int, help="use only this many frames of each directory")
     add("--weights", type=Path, help=f"the model.safetensors of timm/{BACKBONE}, instead of a download")
     add("--device", type=torch.device, default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--eager", action="store_true", help="do not capture a CUDA graph")
     add("--json", type=Path, help="rewritten after each run, so that an interruption keeps the finished ones")
     arguments = parser.parse_args()
     sides = [*arguments.size, *arguments.crop]
@@ -356,6 +357,8 @@ def parse_arguments() -> argparse.Namespace:
         )
     if not (arguments.arms or arguments.augmented):
         parser.error("--arms and --augmented are both empty")
+    if "real" in arguments.arms and Path(arguments.test) == Path("night/train"):
+        parser.error("the arm 'real' trains on night/train, so --test must be another directory")
     return arguments
 
 
@@ -377,12 +380,14 @@ def load_arms(arguments: argparse.Namespace, class_indices: list[int]) -> tuple[
         arms[arm_name] = Arm(True, load_files(list_copies(Path(directory or name), day_files)))
     if "real" in arguments.arms:
         arms[CEILING] = Arm(True, load_files(list_images(arguments.data / "night/train")))
-    return load_files(day_files), load_files(list_images(arguments.data / "night/test")), arms
+    return load_files(day_files), load_files(list_images(arguments.data / arguments.test)), arms
 
 
 def main() -> None:
     arguments = parse_arguments()
     device, torch.backends.cudnn.benchmark = arguments.device, True
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)  # Streams and graphs belong to the current device.
     names, class_indices = read_classes(arguments.data / "classes.txt", arguments.merge)
     day, test, arms = load_arms(arguments, class_indices)
     overlay = {"file": str(arguments.weights)} if arguments.weights else None
@@ -398,17 +403,7 @@ def main() -> None:
             start = time.perf_counter()
             torch.manual_seed(seed)
             model = Detector(copy.deepcopy(backbone), len(names)).to(device, memory_format=torch.channels_last)
-            loss = float(
-                train_detector(
-                    model,
-                    day,
-                    arm,
-                    arguments.steps,
-                    arguments.batch_size,
-                    arguments.learning_rate,
-                    arguments.crop,
-                )
-            )
+            loss = float(train_detector(model, day, arm, arguments))
             if not math.isfinite(loss):
                 sys.exit(f"The loss of '{name}' at seed {seed} is {loss}. Lower --learning-rate.")
             precisions = compute_average_precisions(*detect_objects(model, test.images, arguments.batch_size), test)

@@ -14,9 +14,9 @@ _SAMPLES_PER_SIDE = 64
 _MIN_FALLOFF = 10  # In the units of `get_length_unit`.
 
 
-def get_length_unit(size: Iterable[int]) -> float:
-    """The length, in pixels of an image whose two sides are `size`, of one pixel at a shorter side of 256."""
-    return min(size) / 256
+def get_length_unit(size: tuple[int, ...]) -> float:
+    """The length, in an image whose sides are `size`, of one pixel at 455×256. A letterbox does not change it."""
+    return min(max(size) / 455, min(size) / 128)
 
 
 def to_planes(pixels: np.ndarray) -> np.ndarray:

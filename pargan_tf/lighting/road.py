@@ -12,7 +12,6 @@ from pargan_tf.annotations.boxes import Box
 from pargan_tf.lighting.lamps import LAMP_TINT, LampCanvas, draw_log_uniform
 from pargan_tf.lighting.planes import (
     compute_darkness,
-    get_length_unit,
     subsample_pixels,
     to_gray,
     to_planes,
@@ -21,10 +20,10 @@ from pargan_tf.lighting.planes import (
 from pargan_tf.lighting.scenery import Scenery
 from pargan_tf.lighting.signals import add_sign, add_signal
 from pargan_tf.lighting.surfaces import Surfaces, illuminate_scene, restore_objects
-from pargan_tf.lighting.vehicles import MIN_VEHICLE_HEIGHT, add_vehicle
+from pargan_tf.lighting.vehicles import add_vehicle
 from pargan_tf.media.image_io import is_grayscale
 
-_MIN_SIGN_SIDE = 6  # In the units of `get_length_unit`.
+_MIN_VEHICLE_FRACTION, _MIN_SIGN_FRACTION = 0.035, 0.025  # Of the image's shorter side.
 _MIN_SMALL_OBJECT_COUNT = 3
 _MIN_SUBJECT_FRACTION = 0.1
 _STRIP_PIXELS = 20_000  # A strip's planes stay in the processor's cache.
@@ -32,11 +31,11 @@ _STRIP_PIXELS = 20_000  # A strip's planes stay in the processor's cache.
 
 def is_road_scene(boxes: Sequence[Box], size: tuple[int, int]) -> bool:
     """Whether an image whose sides are `size` has more than a speck of traffic, and no other object as its subject."""
-    unit, traffic = get_length_unit(size), [box for box in boxes if box.kind]
+    traffic = [box for box in boxes if box.kind]
     has_traffic = len(traffic) >= _MIN_SMALL_OBJECT_COUNT or any(
-        box.height >= MIN_VEHICLE_HEIGHT * unit
+        box.height >= _MIN_VEHICLE_FRACTION * min(size)
         if box.kind == "vehicle"
-        else max(box.height, box.width) >= _MIN_SIGN_SIDE * unit
+        else max(box.height, box.width) >= _MIN_SIGN_FRACTION * min(size)
         for box in traffic
     )
     subject_area = max(_MIN_SUBJECT_FRACTION * size[0] * size[1], sum(box.area for box in traffic))

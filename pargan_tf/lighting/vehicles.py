@@ -9,7 +9,7 @@ from pargan_tf.annotations.boxes import Box
 from pargan_tf.lighting.lamps import RED, WHITES, LampCanvas, draw_log_uniform, is_in_any_box
 from pargan_tf.lighting.planes import get_length_unit, select_quantile, to_planes
 
-MIN_VEHICLE_HEIGHT = 9  # In the units of `get_length_unit`. A smaller vehicle's lamps would merge into one point.
+_MIN_VEHICLE_HEIGHT = 9  # In the units of `get_length_unit`. A smaller vehicle's lamps would merge into one point.
 _LIT_PROBABILITY = 0.95
 _LAMP_RADIUS = 0.05  # As a fraction of the width of the vehicle's end.
 _END_ASPECT_RATIOS = (0.7, 1.9)  # A narrower box is part of a vehicle, and a wider one shows its side.
@@ -52,7 +52,7 @@ def classify_view(source: np.ndarray, box: Box) -> VehicleView:
 
 def add_vehicle(canvas: LampCanvas, box: Box, nearer_boxes: Sequence[Box]) -> None:
     """Add highlights, and the lamps of the end that is visible, except where `nearer_boxes` hide them."""
-    if box.height < MIN_VEHICLE_HEIGHT * canvas.unit:
+    if box.height < _MIN_VEHICLE_HEIGHT * canvas.unit:
         return
     _add_highlights(canvas, box)
     if canvas.random.random() >= _LIT_PROBABILITY:  # It is parked.
