@@ -1,8 +1,9 @@
 """Translating a video or an animated image frame by frame."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -11,7 +12,7 @@ from pargan_tf.config.parameters import Values
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.parameter_maps import scale_values
-from pargan_tf.inference.temporal_filter import create_frame_translator
+from pargan_tf.inference.temporal_filter import create_deferred_translator, create_frame_translator
 from pargan_tf.media.animation_io import read_animation, write_animation
 from pargan_tf.media.metadata import read_kept_exif
 from pargan_tf.media.video_reader import VideoReader
@@ -79,18 +80,26 @@ def _translate_frames(
     end: Values,
     scale_maps: Mapping[str, np.ndarray],
 ) -> None:
-    translate = create_frame_translator(model)
+    translate = create_deferred_translator(model)
     first_timestamp, last_timestamp = reader.timestamps[0], reader.timestamps[-1]
 
-    def translate_frame(item: tuple[av.VideoFrame, np.ndarray]) -> tuple[np.ndarray, av.VideoFrame]:
-        frame, pixels = item
-        fraction = (frame.pts - first_timestamp) / max(last_timestamp - first_timestamp, 1)
-        p = _interpolate_values(start, end, fraction)
+    def convert_input(frame: av.VideoFrame) -> tuple[np.ndarray, av.VideoFrame]:
+        return reader.to_pixels(frame), frame
+
+    def run_network(item: tuple[np.ndarray, av.VideoFrame]) -> tuple[Callable[[], np.ndarray], av.VideoFrame]:
+        pixels, frame = item
+        p = _interpolate_values(start, end, (frame.pts - first_timestamp) / max(last_timestamp - first_timestamp, 1))
         return translate(pixels, scale_values(model.parameters, p, scale_maps, *pixels.shape[:2])), frame
 
-    frames = ((frame, reader.to_pixels(frame)) for frame in reader.iter_frames(writer.copy_packet))
-    # One worker keeps the frames in order for the filter, while this thread runs the codecs.
-    with closing(map_in_threads(translate_frame, frames, workers=1)) as results:
-        for pixels, frame in track_progress(results, reader.path.name, len(reader.timestamps)):
-            writer.write_frame(pixels, frame)
+    def convert_output(item: tuple[Callable[[], np.ndarray], av.VideoFrame]) -> av.VideoFrame:
+        render, frame = item
+        return writer.convert_frame(render(), frame)
+
+    # Each stage has one thread, which keeps the frames in order. This thread runs the codecs and the muxer.
+    with ExitStack() as stack:
+        items: Iterable[Any] = reader.iter_frames(writer.copy_packet)
+        for stage in (convert_input, run_network, convert_output):
+            items = stack.enter_context(closing(map_in_threads(stage, items, workers=1)))
+        for frame in track_progress(items, reader.path.name, len(reader.timestamps)):
+            writer.write_frame(frame)
     writer.flush()

@@ -36,7 +36,7 @@ class Orientation:
         return np.ascontiguousarray(self._flip_axes(self._swap_axes(pixels)))
 
     def to_stored(self, pixels: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(self._swap_axes(self._flip_axes(pixels)))
+        return self._swap_axes(self._flip_axes(pixels))
 
     def _swap_axes(self, pixels: np.ndarray) -> np.ndarray:
         return pixels.swapaxes(0, 1) if self.transposed else pixels

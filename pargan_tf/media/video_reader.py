@@ -73,6 +73,12 @@ def _deinterlace(frames: Iterator[Any], stream: Any) -> Iterator[Any]:
                 yield result
 
 
+def get_rgb_planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Views `[H, W]` of the red, green and blue planes of a `gbrp` frame."""
+    green, blue, red = (np.frombuffer(plane, np.uint8).reshape(frame.height, -1) for plane in frame.planes)
+    return [plane[:, : frame.width] for plane in (red, green, blue)]
+
+
 def _get_samples(frame: av.VideoFrame) -> Samples | None:
     """The samples of a frame of sensor data (grayscale or RGB, over 8 bits, not HDR), or None for other frames."""
     bit_count = frame.format.components[0].bits
@@ -186,17 +192,19 @@ class VideoReader:
         if samples := _get_samples(frame):
             levels = np.broadcast_to(samples.to_uint8(self._input_range), (frame.height, frame.width, 3))
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(levels), format="rgb24")
-        pixels = self._reformatter.reformat(
+        frame = self._reformatter.reformat(
             frame,
             self.width,
             self.height,
-            "rgb48le" if self.cicp.needs_conversion else "rgb24",
+            "rgb48le" if self.cicp.needs_conversion else "gbrp",
             src_colorspace=self._infer_matrix(frame),
             interpolation=ACCURATE,
-        ).to_ndarray()
-        return self.orientation.to_displayed(
-            self.cicp.convert_to_srgb(pixels) if self.cicp.needs_conversion else pixels
+            threads=1,
         )
+        if self.cicp.needs_conversion:
+            return self.orientation.to_displayed(self.cicp.convert_to_srgb(frame.to_ndarray()))
+        # FFmpeg and NumPy are both much faster on planes than on interleaved channels.
+        return np.stack([self.orientation.to_displayed(plane) for plane in get_rgb_planes(frame)]).transpose(1, 2, 0)
 
     def _infer_matrix(self, frame: av.VideoFrame) -> Colorspace | None:
         """The YUV matrix that players assume for an untagged frame, or None to use the frame's tag."""

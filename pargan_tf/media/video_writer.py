@@ -12,7 +12,7 @@ from pargan_tf.errors import ParganError
 from pargan_tf.media.color import Cicp
 from pargan_tf.media.metadata import select_video_tags
 from pargan_tf.media.video_formats import MUXER_BY_SUFFIX
-from pargan_tf.media.video_reader import ACCURATE, VideoReader
+from pargan_tf.media.video_reader import ACCURATE, VideoReader, get_rgb_planes
 from pargan_tf.utils.console import log_info
 
 _BT709_MATRIX = 1
@@ -53,7 +53,7 @@ class VideoWriter:
         if muxer == "webm":
             codec, options = "libvpx-vp9", {"crf": "24", "b": "0", "cpu-used": "5"}
         else:
-            codec, options = "libx264", {"crf": "17", "preset": "veryfast"}
+            codec, options = "libx264", {"crf": "17", "preset": "superfast"}
         if muxer == "avi":
             options["bf"] = "0"  # AVI stores decoding times only, and B-frames would shift the gaps between them.
         stream = self._container.add_stream(codec, reader.frame_rate, options)
@@ -127,16 +127,24 @@ class VideoWriter:
             packet.stream = stream
             self._container.mux(packet)
 
-    def write_frame(self, pixels: np.ndarray, source: av.VideoFrame) -> None:
-        """Encode upright uint8 `[H, W, 3]` in place of the frame `source`."""
+    def convert_frame(self, pixels: np.ndarray, source: av.VideoFrame) -> av.VideoFrame:
+        """Upright uint8 `[H, W, 3]` as the replacement of the frame `source`. One other thread may call it."""
+        frame = av.VideoFrame(self._reader.width, self._reader.height, "gbrp")
+        for channel, plane in enumerate(get_rgb_planes(frame)):
+            plane[:] = self._reader.orientation.to_stored(pixels[..., channel])
         frame = self._reformatter.reformat(
-            av.VideoFrame.from_ndarray(self._reader.orientation.to_stored(pixels), format="rgb24"),
+            frame,
             format=self._stream.codec_context.pix_fmt,
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
             interpolation=ACCURATE,
+            threads=1,
         )
         frame.pts, frame.time_base, frame.duration = source.pts, self._reader.stream.time_base, source.duration
+        return frame
+
+    def write_frame(self, frame: av.VideoFrame) -> None:
+        """Encode a result of `convert_frame`."""
         self._container.mux(self._stream.encode(frame))
 
     def flush(self) -> None:
