@@ -1,7 +1,7 @@
 """The `quality` preset's networks, losses and update in PyTorch, with random weights.
 
 `python -m benchmarks.speed.quality_peer train WIDTH HEIGHT REPEATS [tuned]` prints what `peer.py` prints, with the same
-tuning. It reads the preset's sizes, and needs only PyTorch.
+tuning. It reads the preset's sizes, and has no style code. WIDTH and HEIGHT must be equal, even and at least 192.
 """
 
 import sys
@@ -62,7 +62,7 @@ class Resnet18(nn.Module):
 
 
 class Generator(nn.Module):
-    def __init__(self, filters: int, block_count: int) -> None:
+    def __init__(self, filters: int, block_count: int, fine_filters: int) -> None:
         super().__init__()
         widths = list(pairwise(filters * 2**level for level in range(5)))
         deepest = widths[-1][1]
@@ -79,9 +79,19 @@ class Generator(nn.Module):
         self.film = nn.ModuleList(nn.Linear(EMBEDDING_SIZE, 2 * fine) for fine, _ in widths)
         self.merge = nn.ModuleList(build_conv(fine, fine, 3) for fine, _ in widths)
         self.head = build_conv(filters, 6, 3, activated=False)
+        self.imagenet = Resnet18().requires_grad_(False)
+        self.fine_input, self.fine_head = nn.Conv2d(3, fine_filters, 3, 1, 1), nn.Conv2d(fine_filters, 6, 1)
+        self.subpixel = nn.Sequential(
+            build_conv(filters, 2 * filters, 3),
+            nn.Conv2d(2 * filters, 4 * fine_filters, 1),
+            nn.PixelShuffle(2),
+            nn.ZeroPad2d((0, 1, 0, 1)),
+            nn.AvgPool2d(2, 1),
+        )
 
-    def forward(self, x: torch.Tensor, features: list[torch.Tensor], p: torch.Tensor) -> torch.Tensor:
-        levels, embedding = [self.stem(x)], self.p_encoder(p)
+    def forward(self, x: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
+        half = functional.avg_pool2d(x, 2)
+        levels, features, embedding = [self.stem(half)], self.imagenet(half), self.p_encoder(p)
         levels.append(self.down[0](levels[0]))
         for layer, lateral, stage in zip(self.down[1:], self.laterals, features, strict=True):
             levels.append(layer(levels[-1]) + lateral(stage))
@@ -92,25 +102,31 @@ class Generator(nn.Module):
             scale, shift = self.film[level](embedding)[..., None, None].chunk(2, 1)
             y = self.up[level](functional.interpolate(y, scale_factor=2))
             y = self.merge[level](functional.leaky_relu(y * (1 + scale) + shift, 0.2) + levels[level])
-        log_gain, offset = (4 * torch.tanh(self.head(y) / 2) * p[..., None, None]).chunk(2, 1)
+        logits = functional.interpolate(self.head(y), scale_factor=2, mode="bilinear")
+        logits = logits + self.fine_head(functional.leaky_relu(self.fine_input(x) + self.subpixel(y), 0.2))
+        log_gain, offset = (4 * torch.tanh(logits / 2) * p[..., None, None]).chunk(2, 1)
         y = (x + 1) * log_gain.exp() + offset - 1
         return torch.lerp(y.clamp(-1, 1), y, 0.1)
 
 
 class Discriminator(nn.Module):
-    """The mean squared error against `label` of each branch's scores, which are projections on p."""
+    """Each head's token scores, which are projections on p."""
 
-    def __init__(self, branches: list[nn.Module], width: int) -> None:
+    def __init__(self, head_count: int) -> None:
         super().__init__()
-        self.p_encoder, self.branches = build_p_encoder(), nn.ModuleList(branches)
-        self.directions = nn.ModuleList(nn.Linear(EMBEDDING_SIZE, width + 1) for _ in branches)
+        self.p_encoder = build_p_encoder()
+        self.heads = nn.ModuleList(
+            nn.Sequential(build_conv(TOKEN_WIDTH, HEAD_FILTERS, 1), build_conv(HEAD_FILTERS, HEAD_FILTERS, 3))
+            for _ in range(head_count)
+        )
+        self.directions = nn.ModuleList(nn.Linear(EMBEDDING_SIZE, HEAD_FILTERS + 1) for _ in range(head_count))
 
-    def forward(self, inputs: list[torch.Tensor], p: torch.Tensor, label: float) -> torch.Tensor:
-        embedding, errors = self.p_encoder(p), []
-        for x, branch, layer in zip(inputs, self.branches, self.directions, strict=True):
+    def forward(self, inputs: list[torch.Tensor], p: torch.Tensor) -> torch.Tensor:
+        embedding, scores = self.p_encoder(p), []
+        for x, head, layer in zip(inputs, self.heads, self.directions, strict=True):
             direction = layer(embedding)[..., None, None]
-            errors.append(((branch(x) * direction[:, 1:]).sum(1) + direction[:, 0] - label).square().mean())
-        return sum(errors) / len(errors)
+            scores.append((head(x) * direction[:, 1:]).sum(1) + direction[:, 0])
+        return torch.stack(scores)
 
 
 class TransformerBlock(nn.Module):
@@ -139,7 +155,7 @@ class Backbone(nn.Module):
         self.blocks = nn.ModuleList(TransformerBlock() for _ in range(output_blocks[-1]))
 
     def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
-        patches = self.projection(functional.interpolate(x, PATCH_SIZE * self.grid[0], mode="bilinear"))
+        patches = self.projection(x)
         tokens, outputs = functional.pad(patches.flatten(2).mT, (0, 0, 1, 0)) + self.positions, []
         for index, block in enumerate(self.blocks, 1):
             tokens = block(tokens)
@@ -153,35 +169,41 @@ def compute_similarity(features: torch.Tensor) -> torch.Tensor:
 
 
 def make_training_step(x: torch.Tensor, y: torch.Tensor):
-    """The generated images pass through the discriminator twice, which is the usual form in PyTorch."""
-    blocks = PRESET["discriminator"]["backbone_blocks"]
-    heads = [
-        nn.Sequential(build_conv(TOKEN_WIDTH, HEAD_FILTERS, 1), build_conv(HEAD_FILTERS, HEAD_FILTERS, 3))
-        for _ in blocks
-    ]
-    G = Generator(PRESET["generator"]["filters"], PRESET["generator"]["blocks"])
-    D_B = Discriminator(heads, HEAD_FILTERS)
-    backbone = Backbone(blocks, round(x.shape[-1] / PATCH_SIZE)).requires_grad_(False)
-    imagenet = Resnet18().requires_grad_(False)
-    nn.ModuleList([G, D_B, backbone, imagenet]).to(DEVICE, memory_format=MEMORY_FORMAT)
+    """The generated images pass through the heads twice, which is the usual form in PyTorch."""
+    blocks, grid_size = (PRESET["discriminator"][key] for key in ("backbone_blocks", "grid_size"))
+    G = Generator(*(PRESET["generator"][key] for key in ("filters", "blocks", "fine_filters")))
+    D_B = Discriminator(2 * len(blocks))  # For the whole image, then for the window.
+    backbone, side = Backbone(blocks, grid_size).requires_grad_(False), PATCH_SIZE * grid_size
+    nn.ModuleList([G, D_B, backbone]).to(DEVICE, memory_format=MEMORY_FORMAT)
     rate, *betas = (PRESET["optimizer"][key] for key in ("learning_rate", "beta1", "beta2"))
-    optimizers = [torch.optim.Adam(side.parameters(), rate, tuple(betas), fused=TUNED) for side in (G, D_B)]
+    optimizers = [torch.optim.Adam(network.parameters(), rate, tuple(betas), fused=TUNED) for network in (G, D_B)]
     averages = [weight.detach().clone() for weight in G.parameters()]
     p = torch.ones(len(x), 1, device=DEVICE)
 
+    def list_views(images: torch.Tensor) -> list[torch.Tensor]:
+        return [functional.interpolate(images.float(), side, mode="bilinear"), images[..., :side, :side].float()]
+
+    def extract_features(views: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Every block's features of the first view, then of the next."""
+        parts = [features.chunk(len(views)) for features in backbone(torch.cat(views))]
+        return [part[index] for index in range(len(views)) for part in parts]
+
     def compute_generator_loss() -> tuple[torch.Tensor, list[torch.Tensor]]:
-        fake = G(x, imagenet(x), p)
-        source_features, real_features = zip(*(part.chunk(2) for part in backbone(torch.cat([x, y]))), strict=True)
-        features = backbone(fake)
-        structure = functional.l1_loss(compute_similarity(features[-1]), compute_similarity(source_features[-1]))
-        loss = D_B(features, p, 1) + 3 * structure + 0.15 * functional.l1_loss(fake, x)
-        return loss, [value.detach() for value in (*features, *real_features)]
+        generated, depth = G(x, p), len(blocks)
+        fixed, fake = extract_features([list_views(x)[0], *list_views(y)]), extract_features(list_views(generated))
+        structure = functional.l1_loss(compute_similarity(fake[depth - 1]), compute_similarity(fixed[depth - 1]))
+        loss = functional.softplus(D_B(fixed[depth:], p) - D_B(fake, p)).mean()
+        loss = loss + 3 * structure + 0.15 * functional.l1_loss(generated, x)
+        return loss, [value.detach() for value in (*fixed[depth:], *fake)]
 
     def compute_discriminator_loss(*features: torch.Tensor) -> torch.Tensor:
-        fake_features, real_features = features[: len(blocks)], features[len(blocks) :]
-        return 0.5 * (D_B(real_features, p, 1) + D_B(fake_features, p, 0))
+        inputs = [value.requires_grad_() for value in features]
+        real, fake = D_B(inputs[: len(inputs) // 2], p), D_B(inputs[len(inputs) // 2 :], p)
+        gradients = torch.autograd.grad(real.sum() + fake.sum(), inputs, create_graph=True)
+        return functional.softplus(fake - real).mean() + torch.stack(gradients).square().sum(2).mean()
 
-    losses = [torch.compile(f) if TUNED else f for f in (compute_generator_loss, compute_discriminator_loss)]
+    # torch.compile has no second derivatives, which the gradient penalty needs.
+    losses = [torch.compile(compute_generator_loss) if TUNED else compute_generator_loss, compute_discriminator_loss]
 
     def take_step() -> None:
         D_B.requires_grad_(False)
@@ -193,7 +215,7 @@ def make_training_step(x: torch.Tensor, y: torch.Tensor):
             optimizer.step()
             optimizer.zero_grad()
         with torch.no_grad():
-            torch._foreach_lerp_(averages, list(G.parameters()), 0.01)
+            torch._foreach_lerp_(averages, list(G.parameters()), 0.001)
 
     return take_step
 

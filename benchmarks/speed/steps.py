@@ -12,7 +12,7 @@ GROUPS = {
     "train-256": ((256, 256), ("peer", "train", 2), {"train": 3}),
     "train-512": ((512, 512), ("peer", "train", 1), {"train": 2}),
     "train-fast": ((128, 128), None, {"train_fast": 100}),
-    "train-quality": ((128, 128), ("quality_peer", "train", 20), {"train_quality": 20}),
+    "train-quality": ((256, 256), ("quality_peer", "train", 20), {"train_quality": 20}),
     "image-256": ((256, 256), ("peer", "translate", 7), {"translate": 7, "served": 7, "sweep": 2}),
     "image-720": (
         (1280, 720),
