@@ -10,8 +10,8 @@ from tests.fake_translator import LinearTranslator
 from tests.helpers import make_photo, save_image
 
 
-def test_a_grid_has_the_first_axis_across_and_the_second_down(fast_model):
-    model, image = pargan_tf.load(fast_model), make_photo(128, 140)
+def test_a_grid_has_the_first_axis_across_and_the_second_down():
+    model, image = LinearTranslator(), make_photo(128, 140)
     grid = figures.grids(model, [image], ["rain", "night"], steps=3)
     top, left = 2 * (128 + 18) + 18, 140 + 2
     np.testing.assert_array_equal(
@@ -22,7 +22,8 @@ def test_a_grid_has_the_first_axis_across_and_the_second_down(fast_model):
         figures.grids(model, [image], steps=51)
 
 
-def test_sweep_writes_strips_and_animations(tmp_path, pargan, fast_model):
+def test_sweep_writes_strips_and_animations(tmp_path, pargan, fast_model, monkeypatch):
+    monkeypatch.setattr(pargan_tf, "load", lambda path: LinearTranslator())
     arguments = ["sweep", fast_model, save_image(tmp_path / "a.png", make_photo(128, 128)), "--size", 128, "--out"]
     pargan(*arguments, tmp_path / "s.png")
     assert Image.open(tmp_path / "s.png").size == (6 * 130 - 2, 2 * 146)
@@ -40,6 +41,7 @@ def test_sweep_writes_strips_and_animations(tmp_path, pargan, fast_model):
     )
 
 
+@pytest.mark.slow
 def test_trajectories_leave_one_origin_in_different_directions(paper_model):
     points = latent_pca(pargan_tf.load(paper_model), [make_photo(seed=seed) for seed in range(2)])
     assert points.trajectories.shape == (2, 2, 9, 3) and points.mixtures.shape == (2, 24, 3)
@@ -59,3 +61,10 @@ def test_a_figure_needs_an_image_and_two_steps():
     for images, steps, message in (([], 5, "at least one image"), ([make_photo()], 1, "at least 2")):
         with pytest.raises(ParganError, match=message):
             figures.strips(LinearTranslator(), images, steps=steps)
+
+
+def test_a_sweep_hides_the_erased_part_of_a_cutout(tmp_path, pargan):
+    pixels = np.dstack([make_photo(128, 128), np.broadcast_to(np.repeat(np.uint8([0, 255]), 64), (128, 128))])
+    pargan("sweep", "builtin:night", save_image(tmp_path / "a.png", pixels), "--size", 128, "--out", tmp_path / "s.png")
+    last_cell = np.asarray(Image.open(tmp_path / "s.png"))[18:, -128:]
+    assert last_cell[:, :64].min() == 255 and last_cell[:, 64:].max() < 100

@@ -33,7 +33,7 @@ def sweep(
     overwrite: Overwrite = False,
 ) -> None:
     """Show each parameter's effect as labelled strips, a two-axis grid or an animation."""
-    from pargan_tf.data.images import read_rgb, scale_short_side
+    from pargan_tf.data.images import read_image, scale_short_side
     from pargan_tf.media.image_io import write_image
 
     suffixes, is_animation = (*_IMAGE_SUFFIXES, *_ANIMATION_SUFFIXES), output_file.suffix.lower() in _ANIMATION_SUFFIXES
@@ -53,7 +53,7 @@ def sweep(
     style = select_style(card, like, style_seed)
     loaded, config = pargan_tf.load(model).with_style(style), card.config
     side = size or (max(config.size, 256) if loaded.capabilities.is_scale_invariant else config.size)
-    inputs = [scale_short_side(read_rgb(file, config.input_range), side) for file in images]
+    inputs = [scale_short_side(read_image(file, config.input_range), side) for file in images]
     from pargan_tf.evaluation import figures
 
     with replace_output(output_file, "sweep", overwrite) as partial:

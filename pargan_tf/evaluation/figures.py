@@ -35,7 +35,7 @@ def strips(
 
     Args:
         model: The model to sweep.
-        images: uint8 `[H, W, 3]` inputs.
+        images: uint8 `[H, W, 3|4]` inputs.
         axes: The names of the parameters to sweep. The default is all.
         steps: The number of values on each axis, including both ends of its range.
         base: Values for the parameters that are not being swept.
@@ -64,7 +64,7 @@ def grids(
 
     Args:
         model: The model to sweep.
-        images: uint8 `[H, W, 3]` inputs.
+        images: uint8 `[H, W, 3|4]` inputs.
         axes: The parameter that varies across and the one that varies down. The default is the first two.
         steps: The number of values on each axis, including both ends of its range.
         base: Values for the parameters that are not being swept.
@@ -93,7 +93,7 @@ def animation(
 
     Args:
         model: The model to sweep.
-        images: uint8 `[H, W, 3]` inputs.
+        images: uint8 `[H, W, 3|4]` inputs.
         axes: The names of the parameters to sweep, one after another. The default is all.
         steps: The number of values on each axis, including both ends of its range.
         base: Values for the parameters that are not being swept.
@@ -120,7 +120,7 @@ def mosaic(rows: Sequence[Sequence[Cell]]) -> np.ndarray:
     """Lay out captioned images as one uint8 `[H, W, 3]` figure.
 
     Args:
-        rows: For each row, its `(caption, pixels)` cells. Pixels are uint8 `[H, W, 3]` of any size.
+        rows: For each row, its `(caption, pixels)` cells. Pixels are uint8 `[H, W, 3|4]` of any size, shown on white.
 
     Example:
         mosaic([[("input", image), ("night", model.translate(image, {"night": 1}))]])
@@ -136,7 +136,8 @@ def mosaic(rows: Sequence[Sequence[Cell]]) -> np.ndarray:
             scale = (pixels.shape[1] - 2) / max(font.getlength(caption), 1)
             fitted = font if scale >= 1 else font.font_variant(size=max(font.size * scale, 1))
             draw.text((left + 1, top + _CAPTION_HEIGHT // 2), caption, "black", fitted, anchor="lm")
-            canvas.paste(Image.fromarray(pixels[..., :3]), (left, top + _CAPTION_HEIGHT))
+            cell = Image.fromarray(pixels)
+            canvas.paste(cell, (left, top + _CAPTION_HEIGHT), cell if cell.mode == "RGBA" else None)
             left += pixels.shape[1] + _GAP
         top += height
     return np.asarray(canvas)
