@@ -105,7 +105,7 @@ def test_images_are_recognised_by_suffix_or_content(tmp_path):
     assert not is_image_file(tmp_path)
 
 
-def test_is_grayscale_ignores_alpha_and_detects_one_coloured_pixel():
+def test_is_grayscale_ignores_alpha_and_detects_one_colored_pixel():
     pixels = make_photo(channels=4)[..., [0, 0, 0, 3]]
     assert is_grayscale(pixels) and is_grayscale(pixels[..., 0])
     pixels[3, 4, 2] ^= 1
@@ -135,11 +135,11 @@ def insert_png_chunk(path, name, content):
     [
         (1, 13, (200, 100, 50), (200, 100, 50)),
         (12, 13, (234, 51, 35), (255, 0, 0)),  # sRGB red in Display P3.
-        (9, 16, (97, 97, 97), (100, 100, 100)),  # BT.2408's 18% grey card, 26 cd/m², in PQ and in HLG.
+        (9, 16, (97, 97, 97), (100, 100, 100)),  # BT.2408's 18% gray card, 26 cd/m², in PQ and in HLG.
         (9, 18, (97, 97, 97), (100, 100, 100)),
     ],
 )
-def test_cicp_colour_is_converted_to_srgb(tmp_path, suffix, primaries, transfer, stored, expected):
+def test_cicp_color_is_converted_to_srgb(tmp_path, suffix, primaries, transfer, stored, expected):
     path, pixels = tmp_path / f"a.{suffix}", np.full((64, 64, 3), stored, np.uint8)
     save_image(path, pixels, quality=100, color_primaries=primaries, transfer_characteristics=transfer)
     if suffix == "png":
@@ -150,7 +150,7 @@ def test_cicp_colour_is_converted_to_srgb(tmp_path, suffix, primaries, transfer,
     assert compute_difference(read_image(path), expected).max() <= (8 if primaries == 12 else 2)
 
 
-def test_palette_grey_and_cmyk(tmp_path):
+def test_palette_gray_and_cmyk(tmp_path):
     palette = Image.fromarray(np.array([[0, 1]], np.uint8))
     palette.putpalette([10, 20, 30, 200, 100, 0])
     palette.save(tmp_path / "p.png", transparency=0)

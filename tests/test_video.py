@@ -62,7 +62,7 @@ def read_clip(path):
         ("a.avi", (144, 192), 0),
     ],
 )
-def test_a_ramp_keeps_timing_rotation_audio_and_colour(tmp_path, pargan, fast_model, name, size, rotation):
+def test_a_ramp_keeps_timing_rotation_audio_and_color(tmp_path, pargan, fast_model, name, size, rotation):
     source = write_clip(tmp_path / name, [make_photo(*size)] * 9, rotation)
     pargan("translate", fast_model, source, "--p", "night=0:0.4", "--out", tmp_path / "out")
     (before, expected_metadata), (after, metadata) = read_clip(source), read_clip(tmp_path / "out" / name.lower())
@@ -189,13 +189,13 @@ def test_the_yuv_matrix_is_the_tag_or_else_follows_the_frame_size(tmp_path, size
 
 @pytest.mark.parametrize(("transfer", "reference_white"), [(16, 148), (18, 191)])
 def test_hdr_is_tone_mapped_and_tagged_as_sdr(tmp_path, transfer, reference_white):
-    # BT.2408: an 18% grey card is at 38% of the PQ and HLG signal range, and reference white at 58% and 75%.
+    # BT.2408: an 18% gray card is at 38% of the PQ and HLG signal range, and reference white at 58% and 75%.
     pixels = np.array([97, reference_white, 230], np.uint8).repeat(32)[None, :, None].repeat(32, 0).repeat(3, 2)
     frame = make_frame(pixels, "yuv420p10le", dst_colorspace="BT2020")
     source = write_frames(tmp_path / "a.mov", [frame], colorspace=9, color_primaries=9, color_trc=transfer)
     destination, inputs, _ = run_identity_model(source)
-    grey_card, white, highlight = inputs[0][16, 16::32]
-    assert compute_difference([grey_card, white], [[100], [225]]).max() <= 3 and highlight.min() > 235
+    gray_card, white, highlight = inputs[0][16, 16::32]
+    assert compute_difference([gray_card, white], [[100], [225]]).max() <= 3 and highlight.min() > 235
     (result,) = decode_frames(destination)
     assert (result.colorspace, result.color_primaries, result.color_trc) == (1, 1, 1)
     assert compute_difference(render_displayed(result), inputs[0]).mean() < 2

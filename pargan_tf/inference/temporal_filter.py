@@ -93,7 +93,7 @@ def _to_gray(image: np.ndarray) -> np.ndarray:
 
 
 def _estimate_camera_motion(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The (down, right) shift that best takes one grey image to the other, by Lucas and Kanade's iteration."""
+    """The (down, right) shift that best takes one gray image to the other, by Lucas and Kanade's iteration."""
     slopes = np.stack(np.gradient(after)).reshape(2, -1)
     # Unlike `@`, `einsum` does not start the threads of BLAS, which would spin on the codecs' cores.
     inverse, motion = np.linalg.pinv(np.einsum("in,jn", slopes, slopes)), np.zeros(2)

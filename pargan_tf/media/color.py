@@ -1,4 +1,4 @@
-"""Conversions between sRGB, linear light, and the colour spaces that ICC profiles and CICP code points describe."""
+"""Conversions between sRGB, linear light, and the color spaces that ICC profiles and CICP code points describe."""
 
 import io
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 _SRGB_PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
-_MODE_BY_COLOUR_SPACE = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK"}
+_MODE_BY_COLOR_SPACE = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK"}
 
 # The keys are ITU-T H.273 code points. The values are the (x, y) chromaticities of red, green and blue.
 _BT709 = ((0.64, 0.33), (0.30, 0.60), (0.15, 0.06))
@@ -46,8 +46,8 @@ def apply_icc_profile(image: Image.Image, profile: bytes | None) -> np.ndarray:
     if profile:
         try:
             source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            mode = _MODE_BY_COLOUR_SPACE[source.profile.xcolor_space]
-            # A grayscale profile can remain after an editor's conversion to colour, and then it does not apply.
+            mode = _MODE_BY_COLOR_SPACE[source.profile.xcolor_space]
+            # A grayscale profile can remain after an editor's conversion to color, and then it does not apply.
             if (
                 mode == image.mode
                 or (mode == "RGB" and image.mode != "CMYK")
@@ -66,7 +66,7 @@ def _has_equal_channels(image: Image.Image) -> bool:
 
 @dataclass(frozen=True)
 class Cicp:
-    """The ITU-T H.273 code points with which video, HEIC, AVIF and PNG declare a colour space.
+    """The ITU-T H.273 code points with which video, HEIC, AVIF and PNG declare a color space.
 
     Args:
         primaries: `ColourPrimaries`, such as 1 for BT.709, 9 for BT.2020 and 12 for Display P3.

@@ -56,7 +56,7 @@ def read_cicp(image: Image.Image) -> Cicp:
 def read_samples(image: Image.Image) -> Samples | None:
     """The upright samples of an image with more than 8 bits per channel, or None for any other image.
 
-    Pillow truncates colour samples to 8 bits when it loads them, so they are decoded from the file instead.
+    Pillow truncates color samples to 8 bits when it loads them, so they are decoded from the file instead.
     """
     reader = _SAMPLE_READERS.get(image.format or "") if _is_unloaded(image) else None
     if reader and (samples := reader(image)):
