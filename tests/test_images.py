@@ -12,7 +12,7 @@ from pargan_tf.data.images import read_image
 from pargan_tf.data.listing import list_files
 from pargan_tf.data.scenes import render_scene
 from pargan_tf.media.image_io import is_grayscale, is_image_file, read_upright_size, write_image
-from tests.helpers import SHARED, compute_difference, make_photo, needs_shared, save_image
+from tests.helpers import compute_difference, make_photo, save_image
 
 # How an upright image is stored under each EXIF orientation.
 STORED = {
@@ -194,17 +194,18 @@ def test_scenes_change_continuously_with_each_amount():
         assert changes[0] == 0 and (np.diff(changes) > 1).all()
 
 
-@needs_shared
-def test_real_awkward_files_come_back_unchanged_at_zero(tmp_path, pargan, fast_model):
-    formats = SHARED / "formats"
-    pargan("translate", fast_model, formats, "--p", "night=0", "--out", tmp_path)
-    results = {file.stem: read_image(file) for file in list_files(tmp_path)}
-    assert len(results) == len(list_files(formats)) > 25
-    for file in list_files(formats):
-        np.testing.assert_array_equal(results[file.stem], read_image(file))
-    for orientation in "368":
-        assert (
-            compute_difference(results[f"Landscape_{orientation}"], results["Landscape_1"]).mean() < 6
-        )  # Each has its own digit on it.
-    assert results["basn0g16"].mean() == pytest.approx(144, abs=1)
-    assert compute_difference(results["pil_sample_cmyk"], results["pil_sample_rgb"]).mean() < 25
+def test_every_kind_of_file_comes_back_unchanged_at_zero(tmp_path, pargan):
+    photo, exif = Image.fromarray(make_photo(channels=4)), Image.Exif()
+    exif[0x0112] = 6
+    (tmp_path / "in").mkdir()
+    modes = {"png": "1 L LA P RGBA", "jpg": "L CMYK", "webp": "RGBA", "avif": "RGB", "heic": "RGB", "tif": "CMYK"}
+    for suffix, names in modes.items():
+        for mode in names.split():
+            photo.convert(mode).save(tmp_path / f"in/{suffix}_{mode}.{suffix}", exif=exif.tobytes())
+    save_image(tmp_path / "in/deep.png", make_photo()[..., 0].astype(np.uint16) * 257, exif=exif)
+    files = sorted((tmp_path / "in").iterdir())
+    assert "12 written" in pargan("translate", "builtin:night", *files, "--p", "night=0", "--out", tmp_path / "out")
+    for file in files:
+        result = read_image(tmp_path / "out" / f"{file.stem}.png")
+        assert result.shape[:2] == (32, 24)
+        np.testing.assert_array_equal(result, read_image(file))

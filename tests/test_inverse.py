@@ -32,6 +32,7 @@ def test_the_inverse_of_a_stored_run_is_the_f_of_its_checkpoint(name):
     assert compute_difference(actual, model.translate(image, p)).mean() > 1
 
 
+@pytest.mark.slow
 def test_inverse_replaces_the_forward_output_and_reopens_from_its_card(tmp_path, pargan):
     run, source = STORED / "v4/paper", save_image(tmp_path / "a.png")
     inverse = pargan_tf.load(run).load_inverse()

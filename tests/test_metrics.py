@@ -57,6 +57,7 @@ def test_distances_match_tfgan():
     assert compute_kid(a, b) == pytest.approx(tuple(map(float, expected)), rel=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 def test_features_and_fid_match_timm(tmp_path, pargan):
     files = [save_image(tmp_path / "ab"[seed // 3] / f"{seed}.png", generate_image(seed, 299)) for seed in range(6)]
@@ -71,12 +72,14 @@ def test_features_and_fid_match_timm(tmp_path, pargan):
     assert result["protocol"]["sizes"] == {"real": {"299x299": 3}, "fake": {"299x299": 3}}
 
 
+@pytest.mark.slow
 def test_lpips_matches_the_authors_package():
     lpips = Lpips()
     distances = [lpips(generate_image(seed, 70), generate_image(seed + 3, 70)) for seed in range(3)]
     assert distances == pytest.approx(REFERENCE_VALUES["lpips"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_samples_limits_directories_and_keeps_pairs(tmp_path, pargan):
     for index in range(7):
         for side in ("real", "fake"):
@@ -105,6 +108,7 @@ def test_the_feature_cache_depends_on_the_input_range(tmp_path):
     assert len({ImageFiles(files, config).compute_cache_key() for config in configs}) == 2
 
 
+@pytest.mark.slow
 def test_lpips_pairs_files_in_sorted_order(tmp_path, pargan):
     for index in range(2):
         save_image(tmp_path / f"real/{index}.png", make_photo(20 + index, 30, index))

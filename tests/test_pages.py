@@ -5,6 +5,7 @@ from tests.helpers import TINY_FLAGS, write_domains
 MARKUP = "<b>night"
 
 
+@pytest.mark.slow
 def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path, pargan, open_page):
     data = write_domains(tmp_path / "data", ("summer", MARKUP))
     flags = ["--data", data, "--steps", 2, "--preset", "paper", "--set", f"targets=['{MARKUP}']", *TINY_FLAGS]

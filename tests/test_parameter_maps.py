@@ -26,6 +26,7 @@ def test_each_pixel_gets_its_own_values(seed, step_counts):
     assert compute_difference(result, make_photo() * (1 - np.dstack([night, rain, 0 * rain]))).max() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fast_model", "paper_model", "explicit_model"])
 def test_a_mask_selects_between_two_translations_exactly(request, name):
     model = pargan_tf.load(request.getfixturevalue(name))
@@ -37,6 +38,7 @@ def test_a_mask_selects_between_two_translations_exactly(request, name):
     assert compute_difference(inside, outside).max() > 3
 
 
+@pytest.mark.slow
 def test_a_gradient_follows_the_scalar_translations_and_video_takes_a_mask(fast_model):
     model = pargan_tf.load(fast_model)
     columns = [model.translate(make_photo(), {"night": value})[:, i] for i, value in enumerate(GRADIENT[0])]

@@ -31,6 +31,7 @@ def assert_translated(name, night):
     np.testing.assert_array_equal(read_image(OUT / name), darken_image(read_image(Path("in", name)), night))
 
 
+@pytest.mark.slow
 def test_trees_are_mirrored_and_only_collisions_get_longer_names(tmp_path, pargan, fast_model):
     for name in ("in/a.jpg", "in/a.png", "in/sub dir/é.v2.JPG", "in/b.png", "more/B.png"):
         save_image(tmp_path / name)

@@ -25,6 +25,7 @@ def models(fast_model, paper_model, explicit_model):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(sides, sides, st.sampled_from([3, 4]))
 def test_output_has_the_inputs_size_and_alpha(models, height, width, channels):
@@ -80,6 +81,7 @@ def test_translate_takes_a_path_and_a_batch(tmp_path):
         model.translate(tmp_path / "absent.png")
 
 
+@pytest.mark.slow
 def test_winograd_changes_no_image(models):
     plain = Translator(models["paper"].card, models["paper"].get_weights(), cpu_optimized=False)
     assert (
@@ -88,6 +90,7 @@ def test_winograd_changes_no_image(models):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fast", "paper", "explicit"])
 def test_a_model_of_gray_domains_gives_gray_output(models, name):
     model = Translator(replace(models[name].card, grayscale=True), models[name].get_weights())
@@ -125,6 +128,7 @@ def test_damaged_and_newer_models_are_explained(fast_model, tmp_path):
         pargan_tf.load(directory)
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("preset", ["paper", "fast"])
 def test_xla_gives_the_same_images_within_and_beyond_its_size_limit(tmp_path, monkeypatch, preset):

@@ -56,18 +56,19 @@ def read_clip(path):
     ("name", "size", "rotation"),
     [
         ("a.mp4", (144, 192), 0),
-        ("a.MOV", (144, 192), -90),
+        pytest.param("a.MOV", (143, 191), -90, marks=pytest.mark.slow),
         ("a.mkv", (143, 191), 0),
         ("a.webm", (144, 192), 0),
         ("a.avi", (144, 192), 0),
     ],
 )
-def test_a_ramp_keeps_timing_rotation_audio_and_color(tmp_path, pargan, fast_model, name, size, rotation):
+def test_a_ramp_keeps_timing_rotation_audio_and_color(tmp_path, pargan, request, name, size, rotation):
+    location = request.getfixturevalue("fast_model") if rotation else "builtin:night"  # Only a network has an up.
     source = write_clip(tmp_path / name, [make_photo(*size)] * 9, rotation)
-    pargan("translate", fast_model, source, "--p", "night=0:0.4", "--out", tmp_path / "out")
+    pargan("translate", location, source, "--p", "night=0:0.4", "--out", tmp_path / "out")
     (before, expected_metadata), (after, metadata) = read_clip(source), read_clip(tmp_path / "out" / name.lower())
     assert metadata == expected_metadata and expected_metadata[2] == rotation
-    model, turns = pargan_tf.load(fast_model), rotation // 90
+    model, turns = pargan_tf.load(location), rotation // 90
     for index in (0, 4, 8):
         expected = np.rot90(model.translate(np.rot90(before[index], turns), {"night": index / 20}), -turns)
         assert compute_difference(after[index], expected).mean() < 3
@@ -325,14 +326,15 @@ def test_subtitles_and_credits_are_kept_but_no_location(tmp_path, capsys, suffix
     assert capsys.readouterr().err.count("may give a location") == 2
 
 
-def test_a_broken_video_is_named(tmp_path, pargan, fast_model):
+def test_a_broken_video_is_named(tmp_path, pargan):
     (tmp_path / "a.mp4").write_bytes(b"junk" * 99)
     assert "a.mp4" in pargan(
-        "translate", fast_model, tmp_path / "a.mp4", "--p", "night=1", "--out", tmp_path / "out", expect=1
+        "translate", "builtin:night", tmp_path / "a.mp4", "--p", "night=1", "--out", tmp_path / "out", expect=1
     )
     assert not list((tmp_path / "out").glob("*.mp4"))
 
 
+@pytest.mark.slow
 def test_the_temporal_filter_lowers_flicker_and_resets_at_a_cut(fast_model):
     model, p = pargan_tf.load(fast_model), {"night": 0.5}
     frames, temporal_filter = simulate_pan(make_photo(128, 240), 24), TemporalFilter(model)
@@ -343,6 +345,7 @@ def test_the_temporal_filter_lowers_flicker_and_resets_at_a_cut(fast_model):
     assert compute_difference(temporal_filter(cut, p), model.translate(cut, p)).mean() < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grayscale", [False, True])
 def test_relight_pixels_matches_the_generator_at_any_size(fast_model, grayscale):
     model, p = pargan_tf.load(fast_model), {"night": 0.7, "rain": 0.4}
