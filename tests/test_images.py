@@ -9,7 +9,6 @@ from PIL import Image, ImageCms
 
 from pargan_tf import ParganError
 from pargan_tf.data.images import read_image
-from pargan_tf.data.listing import list_files
 from pargan_tf.data.scenes import render_scene
 from pargan_tf.media.image_io import is_grayscale, is_image_file, read_upright_size, write_image
 from tests.helpers import compute_difference, make_photo, save_image

@@ -1,5 +1,7 @@
 """The report, in headless Chromium."""
 
+import pytest
+
 from tests.helpers import TINY_FLAGS, write_domains
 
 MARKUP = "<b>night"

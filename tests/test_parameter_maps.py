@@ -127,6 +127,11 @@ def test_depth_is_scaled_to_its_farthest_value_in_any_unit(tmp_path, name, dtype
     np.testing.assert_allclose(scales[8:], GRADIENT[8:], atol=1e-3)
 
 
+def test_the_farthest_of_a_few_planes_is_not_an_outlier(tmp_path):
+    scales = read_scale_map(save_image(tmp_path / "planes.png", np.uint16([[1000, 2000, 50000]]))).scales
+    np.testing.assert_allclose(scales, [[0.02, 0.04, 1]])
+
+
 @given(st.integers(0, 2**32 - 1), st.floats(-1e6, 1e6), st.floats(0, 1e6))
 def test_any_float_map_gives_ordered_scales_from_zero_to_one(tmp_path_factory, seed, mean, deviation):
     values, path = np.random.default_rng(seed).normal(mean, deviation, (6, 7)), tmp_path_factory.getbasetemp() / "m.npy"

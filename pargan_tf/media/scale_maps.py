@@ -67,8 +67,8 @@ def _infer_range(values: np.ndarray) -> tuple[SampleRange, str]:
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if low == 0 and high <= 1:
         return (0, 1), "fractions"
-    # Sensors and simulators give the sky, or a failed measurement, one huge value.
-    if (others := values[(values > 0) & (values < high)]).size:
+    # Sensors and simulators give the sky, or a failed measurement, one huge value. Among a few levels, each is data.
+    if len(np.unique(others := values[(values > 0) & (values < high)])) > _MAX_CLASS_COUNT:
         high = float(values[values <= _OUTLIER_FACTOR * float(np.percentile(others, _OUTLIER_PERCENTILE))].max())
     return (low, high), "up to its largest value that is not an outlier"
 
