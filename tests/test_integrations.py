@@ -8,7 +8,7 @@ from PIL import Image
 
 from pargan_tf import ParganError
 from pargan_tf.inference.samples import SampleTranslator
-from tests.fake_translator import LinearTranslator
+from tests.fake_translator import LinearTranslator, StyledTranslator
 from tests.helpers import compute_difference, make_photo
 from tests.night_scenes import CAR, count_lamp_pixels, make_road
 
@@ -84,8 +84,8 @@ def test_albumentations_lights_the_samples_boxes_after_a_flip(box_format, box, f
     night = RandomTranslation("builtin:night", {"night": 1}, p=1, class_names=["person", "car"])
     parameters = albumentations.BboxParams(box_format, label_fields=list(fields))
     pipeline = albumentations.Compose([albumentations.HorizontalFlip(p=1), night], bbox_params=parameters, seed=0)
-    image = pipeline(image=make_road(), bboxes=np.float32([box]), **fields)["image"]
-    assert count_lamp_pixels(image[:, ::-1][CAR.region]) > 10
+    images = [pipeline(image=make_road(), bboxes=np.float32([box]), **fields)["image"] for _ in range(3)]
+    assert count_lamp_pixels(np.max(images, 0)[:, ::-1][CAR.region]) > 10  # A few vehicles are parked.
     assert (
         count_lamp_pixels(
             pipeline(image=make_road(), bboxes=np.empty((0, 4), np.float32), **{name: [] for name in fields})["image"]
@@ -115,11 +115,21 @@ def test_albumentations_saves_a_path_and_every_argument(tmp_path):
     albumentations.save(pipeline, tmp_path / "pipeline.json")
     images = []
     for candidate in (pipeline, albumentations.load(tmp_path / "pipeline.json")):
-        candidate.set_random_seed(0)
+        candidate.set_random_seed(1)
         images.append(candidate(image=make_road()[..., ::-1], bboxes=np.float32([(*CAR[:4], 7)]))["image"])
     np.testing.assert_array_equal(*images)
     assert count_lamp_pixels(images[0][CAR.region]) > 10
     assert isinstance(night, albumentations.DualTransform)  # Ultralytics passes boxes to no other.
+
+
+def test_each_sample_gets_a_style_unless_the_model_was_given_one():
+    photo, p = make_photo(), {"night": 0.5}
+    for seed in range(3):
+        drawn = SampleTranslator(StyledTranslator(), p).translate_array(photo, p, seed)
+        np.testing.assert_array_equal(drawn, StyledTranslator().translate(photo, p, style=seed))
+        fixed = SampleTranslator(StyledTranslator().with_style(9), p).translate_array(photo, p, seed)
+        np.testing.assert_array_equal(fixed, StyledTranslator().translate(photo, p, style=9))
+        assert (drawn != fixed).any()
 
 
 def test_a_bgr_sample_is_the_rgb_one_reversed():

@@ -11,6 +11,7 @@ from pargan_tf.data.images import read_image
 from pargan_tf.inference.procedural import ProceduralNight
 from pargan_tf.inference.samples import SampleTranslator
 from tests.fake_model import read_manifests, run_fake, write_labels  # noqa: F401
+from tests.fake_translator import StyledTranslator
 from tests.helpers import save_image
 from tests.night_scenes import CAR, LampDrawingTranslator, UnderexposingTranslator, count_lamp_pixels, make_road
 
@@ -73,6 +74,25 @@ def test_shards_decide_from_the_whole_data_set(augment):
     for shard in range(2):
         printed, *_ = augment(ProceduralNight, frames, f"--shard {shard}/2")
         assert "off: the labels show a road scene in 2 of 8 images" in printed
+
+
+def test_each_copy_has_a_style_that_the_manifest_reproduces(augment):
+    _, rows, _ = augment(StyledTranslator, [[], []], "--copies 2")
+    assert len({row["style_seed"] for row in rows}) == 4
+    for row in rows:
+        expected = StyledTranslator().translate(make_road(), {"night": 1}, style=int(row["style_seed"]))
+        np.testing.assert_array_equal(read_image(Path("out", row["output"])), expected)
+    assert augment(StyledTranslator, [], "--copies 2", "again")[1] == rows
+    assert augment(StyledTranslator, [], "--copies 2 --seed 1", "other")[1][0]["style_seed"] != rows[0]["style_seed"]
+
+
+def test_a_transform_with_general_classes_lights_only_a_sample_that_is_mostly_traffic():
+    corners = np.array([CAR[:4], (20, 200, 60, 240)])
+    for extra_names, is_lit in [([], True), (list("abcdefgh"), False)]:
+        translator = SampleTranslator(ProceduralNight(), {"night": 1}, ["car", "dog", *extra_names])
+        boxes = translator.convert_labels((256, 256), corners, [0, 1])
+        assert bool(translator.plan_copy((256, 256), {}, 0, boxes).lighting_seed) == is_lit
+        assert translator.plan_copy((256, 256), {}, 0, boxes[:1]).lighting_seed
 
 
 def test_recognised_and_other_classes_are_listed(augment):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import pargan_tf
 from pargan_tf.compat import tf
 from pargan_tf.inference.augment import random_translation
-from tests.fake_translator import LinearTranslator
+from tests.fake_translator import LinearTranslator, StyledTranslator
 from tests.helpers import ROOT, compute_difference, make_photo
 from tests.night_scenes import CAR, count_lamp_pixels, make_road
 
@@ -80,6 +81,17 @@ def test_an_object_of_a_mask_stays_visible_with_a_keras_model(keras_model, monke
     night = random_translation(keras_model, {"night": 1}, class_names=["background", "dog"])
     result = next(iter(tf.data.Dataset.from_tensors({"image": image, "mask": mask}).map(night)))["image"].numpy()
     assert result[18:42, 18:42].std() >= 4 and result[0, 0, 0] == 2
+
+
+def test_a_keras_model_gets_a_style_for_each_image(keras_model, monkeypatch):
+    def paint_style(self, pixels, p, style):
+        return 0 * pixels + tf.cast(128 + 30 * style[:, None, :1, :3], tf.uint8)
+
+    monkeypatch.setattr(type(keras_model), "translate_tensor", paint_style)
+    monkeypatch.setattr(keras_model, "card", replace(keras_model.card, style=StyledTranslator().card.style))
+    images = tf.data.Dataset.from_tensors(np.stack([make_photo()] * 4))
+    [batch] = images.map(random_translation(keras_model, {"night": 1}, seed=0))
+    assert len({image.tobytes() for image in batch.numpy()}) == 4
 
 
 @pytest.mark.slow

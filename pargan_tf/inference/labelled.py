@@ -12,7 +12,7 @@ from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.procedural import ProceduralNight
 from pargan_tf.lighting.generated_lamps import measure_lamp_fraction, remove_lamps
 from pargan_tf.lighting.road import add_lighting
-from pargan_tf.lighting.visibility import find_invisible_boxes, restore_visibility
+from pargan_tf.lighting.visibility import find_faint_boxes, find_invisible_boxes, restore_visibility
 
 VERSION = 3  # Increment it when the same `CopyInputs` give other pixels.
 _MIN_LAMP_FRACTION = 0.001  # docs/lighting.md has the measurements behind it.
@@ -80,14 +80,14 @@ def finish_copy(
         pixels = remove_lamps(source, translation, unlit_boxes)
         if copy.lighting_seed:
             pixels = add_lighting(source, pixels, copy.boxes, copy.lighting_seed, is_procedural, copy.has_scenery)
-        draw = Draw(p, pixels, find_invisible_boxes(source, pixels, copy.boxes), draw_count, [])
-        if not draw.invisible_boxes:
-            return draw
-        if best is None or len(draw.invisible_boxes) < len(best.invisible_boxes):
-            best = draw
+        if not (faint_count := len(find_faint_boxes(source, pixels, copy.boxes))):
+            return Draw(p, pixels, [], draw_count, [])
+        if best is None or faint_count < best[0]:
+            best = faint_count, p, pixels
     assert best
-    pixels, weakened_boxes = restore_visibility(source, best.pixels, copy.boxes)
-    return Draw(best.p, pixels, find_invisible_boxes(source, pixels, copy.boxes), draw_count, weakened_boxes)
+    _, p, pixels = best
+    pixels, weakened_boxes = restore_visibility(source, pixels, copy.boxes)
+    return Draw(p, pixels, find_invisible_boxes(source, pixels, copy.boxes), draw_count, weakened_boxes)
 
 
 def draws_lamps(model: BaseTranslator, images: Iterable[np.ndarray], low: Values, high: Values) -> bool:

@@ -16,7 +16,7 @@ from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.labelled import CopyInputs, draws_lamps, iter_draws
 from pargan_tf.lighting.kinds import ClassKinds
 from pargan_tf.lighting.masks import find_mask_boxes
-from pargan_tf.lighting.road import is_road_scene
+from pargan_tf.lighting.road import is_mostly_traffic, is_road_scene
 
 ModelLike = BaseTranslator | str | PathLike
 ParameterRanges = Mapping[str, float | tuple[float, float]]
@@ -25,6 +25,7 @@ ChannelOrder = Literal["rgb", "bgr"]
 SEED_LIMIT = 2**31
 _FLOAT_TOLERANCE = 0.25  # Bicubic resizing overshoots [0, 1].
 _PROBED_SCENE_COUNT = 5
+_MIN_TRAFFIC_CLASS_FRACTION = 0.15  # KITTI's class list has 33%, VOC's 10% and COCO's 6%.
 
 
 class SampleTranslator:
@@ -60,8 +61,10 @@ class SampleTranslator:
         self._low, self._high = map(model.parameters.complete, split_ranges(ranges))
         self.uses_labels, self._is_bgr = class_names is not None, channel_order == "bgr"
         self.has_random_style = model.has_style and model.style is None
+        traffic_count = sum(self._kinds.get_kind(name) not in ("", "none") for name in self._class_names.values())
+        self._has_road_classes = traffic_count >= _MIN_TRAFFIC_CLASS_FRACTION * len(self._class_names)
         self._is_forced = bool(lighting)
-        self._is_lighting_on = self._decide_lighting() if lighting is None else lighting
+        self._may_light = bool(traffic_count) and self._probe_model() if lighting is None else lighting
 
     def draw_values(self, seed: int) -> Values:
         """A value of p, uniform in its ranges."""
@@ -96,8 +99,9 @@ class SampleTranslator:
         return self._kinds.annotate_boxes([*boxes, *(box for mask in masks for box in find_mask_boxes(mask, size))])
 
     def plan_copy(self, size: tuple[int, int], p: Values, seed: int, boxes: Sequence[Box]) -> CopyInputs:
-        """A sample is its own data set, so it is lit only if its own labels show a road scene."""
-        is_lit = self._is_lighting_on and (self._is_forced or is_road_scene(boxes, size))
+        """No data set is at hand, so a sample is lit only if its own labels show a road scene."""
+        is_road = is_road_scene(boxes, size) and (self._has_road_classes or is_mostly_traffic(boxes))
+        is_lit = self._may_light and (self._is_forced or is_road)
         return CopyInputs([p], boxes, [seed, 1] if is_lit else [], is_lit, seed if self.has_random_style else None)
 
     def translate_array(self, image: np.ndarray, p: Values, seed: int, boxes: Sequence[Box] = ()) -> np.ndarray:
@@ -132,10 +136,7 @@ class SampleTranslator:
             raise ParganError(f"class_names has no class {label}. Give a dict by label if they do not count from 0.")
         return self._class_names[cast(int, label)]
 
-    def _decide_lighting(self) -> bool:
-        """No data set is at hand, so the model is probed on rendered streets."""
-        if not any(self._kinds.get_kind(name) not in ("", "none") for name in self._class_names.values()):
-            return False
+    def _probe_model(self) -> bool:
         scenes = (render_scene(seed, self.model.config.size) for seed in range(_PROBED_SCENE_COUNT))
         return draws_lamps(self.model, scenes, self._low, self._high)
 

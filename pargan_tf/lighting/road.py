@@ -42,6 +42,12 @@ def is_road_scene(boxes: Sequence[Box], size: tuple[int, int]) -> bool:
     return has_traffic and not any(box.category and not box.kind and box.area > subject_area for box in boxes)
 
 
+def is_mostly_traffic(boxes: Sequence[Box]) -> bool:
+    """Whether the boxes that have a kind exceed the others, in number and in area."""
+    signs = [(1 if box.kind else -1, box.area) for box in boxes]
+    return sum(sign for sign, _ in signs) > 0 and sum(sign * area for sign, area in signs) > 0
+
+
 def add_lighting(
     source: np.ndarray,
     translation: np.ndarray,

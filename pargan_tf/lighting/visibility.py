@@ -10,7 +10,7 @@ from pargan_tf.lighting.planes import compute_object_weight, to_planes, write_pl
 
 MIN_CONTRAST = 4.0  # In 8-bit levels. docs/lighting.md has the measurements behind it.
 _MAX_RETAINED_FRACTION = 0.5  # A box that starts near MIN_CONTRAST is not lost through a slight change.
-_RESTORED_FACTOR = 1.5  # Of the threshold. It leaves room for JPEG compression.
+_SAFETY_FACTOR, _RESTORED_FACTOR = 1.2, 1.6  # Of the threshold. JPEG compression lowers a contrast slightly.
 _MARGIN_FRACTION = 0.1  # Of each side, so that a uniform object is visible by its outline.
 _MAX_SAMPLES_PER_SIDE = 128
 _STRENGTHS = np.geomspace(1 / 64, 1, 13).tolist()
@@ -28,20 +28,27 @@ def measure_contrast(pixels: np.ndarray, box: Box, limit: float = math.inf) -> f
     return contrast
 
 
-def find_invisible_boxes(source: np.ndarray, translation: np.ndarray, boxes: Sequence[Box]) -> list[Box]:
-    """The `boxes` that are visible in uint8 `[H, W, 3|4]` `source` and not in its `translation`."""
+def find_invisible_boxes(
+    source: np.ndarray, translation: np.ndarray, boxes: Sequence[Box], factor: float = 1
+) -> list[Box]:
+    """The `boxes` that are visible in `source`, and in its `translation` have under `factor` times their threshold."""
     return [
         box
         for box in boxes
-        if (contrast := measure_contrast(translation, box, MIN_CONTRAST)) < MIN_CONTRAST
-        and contrast < _compute_threshold(source, box)
+        if (contrast := measure_contrast(translation, box, factor * MIN_CONTRAST)) < factor * MIN_CONTRAST
+        and contrast < factor * _compute_threshold(source, box)
     ]
+
+
+def find_faint_boxes(source: np.ndarray, translation: np.ndarray, boxes: Sequence[Box]) -> list[Box]:
+    """The `boxes` that are invisible, or that compression could make so."""
+    return find_invisible_boxes(source, translation, boxes, _SAFETY_FACTOR)
 
 
 def restore_visibility(
     source: np.ndarray, translation: np.ndarray, boxes: Sequence[Box]
 ) -> tuple[np.ndarray, list[Box]]:
-    """Weaken the translation around each invisible box until it shows.
+    """Weaken the translation around each faint box until it shows.
 
     Args:
         source: uint8 `[H, W, 3|4]`.
@@ -56,10 +63,10 @@ def restore_visibility(
     """
     weakened: dict[Box, None] = {}
     for _ in range(_MAX_PASS_COUNT):  # A change around one box can lower the contrast of its neighbour.
-        if not (invisible := find_invisible_boxes(source, translation, boxes)):
+        if not (faint := find_faint_boxes(source, translation, boxes)):
             break
         translation = translation.copy()
-        for box in invisible:
+        for box in faint:
             _weaken_translation(source, translation, box)
             weakened[box] = None
     return translation, list(weakened)
