@@ -6,9 +6,10 @@ with Keras 3. Other modules take `tf` and `keras` from here and never ask which 
 
 import logging
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +17,8 @@ from typing import Any, cast
 import numpy as np
 
 from pargan_tf.errors import ParganError
+from pargan_tf.utils.console import log_info
+from pargan_tf.utils.cuda import explain_missing_gpu, explain_unsupported_gpu
 
 REFERENCE = find_spec("tensorflow_addons") is not None
 
@@ -62,6 +65,49 @@ if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3":
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 __all__ = ["keras", "tf"]
+
+
+def list_gpu_capabilities() -> list[tuple[int, int] | None]:
+    """The compute capability of each visible GPU. One that is not NVIDIA's, such as tensorflow-metal's, has None."""
+    gpus = tf.config.get_visible_devices("GPU")
+    return [tf.config.experimental.get_device_details(gpu).get("compute_capability") for gpu in gpus]
+
+
+def has_xla_gpu() -> bool:
+    """Whether there is a GPU that XLA compiles for."""
+    capabilities = list_gpu_capabilities()
+    return bool(capabilities) and all(capabilities)
+
+
+def enable_autotune_cache(name: str = "default") -> None:
+    """Keep XLA's choices of GPU kernels on disk, under `name`. It has no effect once XLA has read its flags."""
+    if REFERENCE or not has_xla_gpu():  # TensorFlow 2.15 aborts on the flag.
+        return
+    with suppress(OSError, RuntimeError):  # A read-only or missing home costs only time.
+        cache_directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        directory = cache_directory / "pargan" / f"xla-{tf.__version__}" / name
+        directory.mkdir(parents=True, exist_ok=True)
+        if os.access(directory, os.W_OK):
+            escaped = re.sub(r'(["\\])', r"\\\1", str(directory))
+            os.environ["XLA_FLAGS"] = f'--xla_gpu_per_fusion_autotune_cache_dir="{escaped}" {_USER_XLA_FLAGS}'
+
+
+def hide_unusable_gpus() -> None:
+    """Keep TensorFlow off the GPUs that would fail, and log one line if the machine has a GPU that is not used."""
+    gpus = tf.config.get_visible_devices("GPU")
+    reasons = list(map(explain_unsupported_gpu, list_gpu_capabilities()))
+    if any(reasons):
+        with suppress(RuntimeError):  # The program has already initialized the devices.
+            tf.config.set_visible_devices([gpu for gpu, reason in zip(gpus, reasons, strict=True) if not reason], "GPU")
+    elif not tf.config.list_physical_devices("GPU"):
+        reasons = [explain_missing_gpu(tf.test.is_built_with_cuda())]
+    if reason := next(filter(None, reasons), None):
+        log_info(f"An NVIDIA GPU is present but not used: {reason}.")
+
+
+_USER_XLA_FLAGS = os.environ.get("XLA_FLAGS", "")  # They come last, and so take precedence.
+hide_unusable_gpus()
+enable_autotune_cache()
 
 
 InstanceNormalizationBase: Any

@@ -98,7 +98,7 @@ def test_a_run_that_saved_nothing_restarts_but_weights_without_checkpoints_are_k
     (run / runs.WEIGHTS).unlink()
     (run / runs.CARD).unlink()
     (run / ".lock").touch()
-    assert plan_run("day2night", run).config == resolve_task("day2night")
+    assert plan_run("day2night", run).config == resolve_task("day2night", early_stopping=True)
 
 
 def test_training_data_is_identified_by_content(tmp_path, data):

@@ -19,6 +19,7 @@ def test_groups_cover_the_run_with_one_learning_rate_each_and_within_the_duratio
     step_seconds = 10 ** random.uniform(-4, -1)
     progress = TrainingProgress(total_steps, None, step=random.integers(total_steps))
     grouper = StepGrouper(progress, call_seconds=0.02)
+    progress.validation_step = random.integers(progress.step, total_steps) + 1
     while not progress.is_complete:
         grouper.start_group(epoch_length - progress.step % epoch_length)
         first = progress.schedule_fraction, progress.step // epoch_length
@@ -28,7 +29,9 @@ def test_groups_cover_the_run_with_one_learning_rate_each_and_within_the_duratio
         assert grouper.step_count == 1 or grouper.step_count * step_seconds <= 0.02
         progress.step += 1
         progress.seconds += grouper.step_count * step_seconds
-    assert progress.step == total_steps
+        if progress.step == progress.validation_step:
+            progress.validation_step = None
+    assert progress.step == total_steps and progress.validation_step is None
 
 
 def test_a_run_that_is_bounded_by_time_fills_each_call():
@@ -40,6 +43,7 @@ def test_a_run_that_is_bounded_by_time_fills_each_call():
     assert grouper.step_count == 16
 
 
+@pytest.mark.slow
 def test_grouped_steps_give_the_weights_of_single_steps(data, tmp_path, monkeypatch):
     monkeypatch.setattr("pargan_tf.training.progress.SCHEDULE_LEVEL_COUNT", 4)
     monkeypatch.setattr("pargan_tf.workflows.run.CALL_SECONDS", 60)

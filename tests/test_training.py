@@ -14,7 +14,7 @@ from benchmarks.reliability.kills import compute_final_digest, train_with_kills,
 from pargan_tf.compat import keras
 from pargan_tf.evaluation.curves import read_curves
 from pargan_tf.storage import tensor_files
-from pargan_tf.workflows.run import report_ineffective_parameters
+from pargan_tf.workflows.finish import report_ineffective_parameters
 from tests.helpers import (
     ROOT,
     TINY_FLAGS,

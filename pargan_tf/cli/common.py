@@ -98,8 +98,6 @@ def print_report(report: "JobReport", output_directory: Path) -> None:
 
 
 def open_model_data(model: Path, data: Path | None) -> "Dataset":
-    from pargan_tf.storage.exports import locate_weights
-    from pargan_tf.storage.runs import ModelCard
     from pargan_tf.workflows.train import open_evaluation_data
 
-    return open_evaluation_data(ModelCard.read(locate_weights(model)).config, model, data)
+    return open_evaluation_data(read_model_card(model).config, model, data)

@@ -20,7 +20,9 @@ def train(
     ] = None,
     size: Annotated[int | None, Option(help="The training crop, and the short side that images are scaled to.")] = None,
     steps: int | None = None,
-    minutes: Annotated[float | None, Option(help="Train for this long, with the schedule fitted to it.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="Train for this long. The default depends on the number of photos.")
+    ] = None,
     seed: int | None = None,
     overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the data and print the config.")] = False,
@@ -33,10 +35,11 @@ def train(
     flags = {"data": data, "preset": preset, "size": size, "steps": steps, "minutes": minutes, "seed": seed}
     plan = plan_run(task, run_directory, overrides or (), init_from, **flags)
     if dry_run:
+        config = plan.config
         try:
-            check_task(plan)
+            config = check_task(plan).config
         finally:
-            print(format_config(plan.config), end="")
+            print(format_config(config), end="")
     else:
         with skip_unused_imports():
             train_task(plan)

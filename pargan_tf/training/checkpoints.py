@@ -95,6 +95,10 @@ class Checkpointer(keras.callbacks.Callback):
             self._save()
 
     def on_train_end(self, logs: dict[str, float] | None = None) -> None:
+        self.save()
+
+    def save(self) -> None:
+        """Save the current step now, unless it is saved already."""
         self._check_loss_scale()
         if (self.saved_step, self._saved_seconds) != (self.progress.step, self.progress.seconds):
             self._save()

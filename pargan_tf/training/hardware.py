@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pargan_tf.compat import tf
+from pargan_tf.compat import enable_autotune_cache, has_xla_gpu, list_gpu_capabilities, tf
 from pargan_tf.config.schema import Config, Precision
 from pargan_tf.errors import ParganError
 
@@ -46,6 +46,10 @@ class Hardware:
 
 
 def choose_hardware(config: Config) -> Hardware:
+    """Return the devices, precision and compilation for `config`. `deterministic` applies to the whole process."""
+    if config.deterministic:
+        tf.config.experimental.enable_op_determinism()
+        enable_autotune_cache("deterministic")  # The default one holds kernels that sum in a varying order.
     gpus = tf.config.get_visible_devices("GPU")
     strategy = _create_strategy(config.strategy, "GPU" if gpus else "CPU")
     if config.batch_size % (devices := strategy.num_replicas_in_sync):
@@ -53,9 +57,11 @@ def choose_hardware(config: Config) -> Hardware:
             f"batch_size={config.batch_size} is the global batch, and it does not divide among {devices} devices. "
             f"Choose it yourself, for instance --set batch_size={devices}."
         )
-    capabilities = [tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus]
+    if config.xla is True and gpus and not has_xla_gpu():
+        raise ParganError("xla=true needs an NVIDIA GPU or a CPU, and this GPU has no XLA. Use --set xla=auto.")
+    capabilities = [capability or (0, 0) for capability in list_gpu_capabilities()]
     precision = choose_precision(capabilities, _read_cpu_flags()) if config.precision == "auto" else config.precision
-    return Hardware(strategy, precision, bool(gpus) if config.xla == "auto" else config.xla, bool(gpus))
+    return Hardware(strategy, precision, has_xla_gpu() if config.xla == "auto" else config.xla, bool(gpus))
 
 
 def choose_precision(gpu_capabilities: list[tuple[int, int]], cpu_flags: str) -> Precision:

@@ -78,7 +78,7 @@ def run_training(
     Raises:
         TrainingInterrupted: After SIGINT or SIGTERM, once the callbacks have ended.
     """
-    if len({step for step, *_ in hardware.gather_from_workers(progress.step, 0, 0)}) > 1:
+    if len({step for step, *_ in hardware.gather_from_workers(progress.step, 0, 0, 0)}) > 1:
         raise ParganError("The workers found different checkpoints. They must all see the same run directory.")
     epoch_length = math.ceil(sampler.steps_per_epoch)
     epoch_count = progress.total_steps and math.ceil(progress.total_steps / epoch_length)
@@ -104,7 +104,9 @@ def run_training(
                 started_at = started_at or time.monotonic() - progress.seconds
                 # All workers follow the chief's clock, so that they take the same decisions.
                 local = time.monotonic() - started_at, max(signals, default=0), model.stop_training
-                seconds, numbers, requests = zip(*hardware.gather_from_workers(*local), strict=True)
+                rows = hardware.gather_from_workers(*local, progress.plateau_fraction or 0)
+                seconds, numbers, requests, plateau_fractions = zip(*rows, strict=True)
+                progress.plateau_fraction = plateau_fractions[0] or None  # Only the chief validates.
                 progress.seconds, progress.signal_number = seconds[0], int(max(numbers))
                 stopping = progress.is_complete or any(numbers) or any(requests)
                 means.update(metrics, force=stopping or progress.step % epoch_length == 0)
@@ -114,7 +116,7 @@ def run_training(
             hooks.on_epoch_end(epoch, means.pop_epoch())
             stopping = stopping or (model.stop_training and not hardware.is_multi_worker)
         hooks.on_train_end(dict(means.recent))
-        hardware.gather_from_workers(0, 0, 0)  # No worker exits before the chief has saved.
+        hardware.gather_from_workers(0, 0, 0, 0)  # No worker exits before the chief has saved.
     if progress.signal_number:
         log_info(f"Stopped and saved at step {progress.step}. The same command resumes.")
         raise TrainingInterrupted(progress.signal_number)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 SCHEDULE_LEVEL_COUNT = 500
+_EARLY_DECAY_FRACTION = 0.2  # Of the run up to an early stop.
 
 
 @dataclass
@@ -16,6 +17,8 @@ class TrainingProgress:
         seconds: The time that they took.
         signal_number: The signal that is stopping the run, or 0.
         kid: The latest validation's mean KID, or None.
+        validation_step: The next step at which a call must end, because validation is due, or None.
+        plateau_fraction: The `fraction` at which an early stop began, or None.
     """
 
     total_steps: int | None
@@ -24,10 +27,18 @@ class TrainingProgress:
     seconds: float = 0.0
     signal_number: int = 0
     kid: float | None = None
+    validation_step: int | None = None
+    plateau_fraction: float | None = None
 
     @property
     def fraction(self) -> float:
-        return self.step / self.total_steps if self.total_steps else self.seconds / (self.total_seconds or 0)
+        """Of the run's full length."""
+        return self._compute_fraction(self.step, self.seconds)
+
+    @property
+    def end_fraction(self) -> float:
+        """The `fraction` at which the run ends."""
+        return min(self.plateau_fraction * (1 + _EARLY_DECAY_FRACTION), 1) if self.plateau_fraction else 1
 
     @property
     def schedule_stride(self) -> int:
@@ -41,4 +52,11 @@ class TrainingProgress:
 
     @property
     def is_complete(self) -> bool:
-        return self.fraction >= 1
+        return self.fraction >= self.end_fraction
+
+    def stop_early(self, step: int, seconds: float) -> None:
+        """Shorten the run, so that it ends soon after the moment at which it had reached `step` and `seconds`."""
+        self.plateau_fraction = self._compute_fraction(step, seconds)
+
+    def _compute_fraction(self, step: int, seconds: float) -> float:
+        return step / self.total_steps if self.total_steps else seconds / (self.total_seconds or 0)

@@ -1,5 +1,6 @@
 """Several steps in one call. A call and its callbacks cost Python a millisecond, which can exceed a step on a GPU."""
 
+import math
 from collections.abc import Callable
 
 from pargan_tf.compat import keras, tf
@@ -44,5 +45,8 @@ class StepGrouper:
         step_count = int(self.step_count * min(self.call_seconds / max(elapsed, 1e-6), 2))
         if progress.total_steps:
             until_new_rate = progress.schedule_stride - progress.step % progress.schedule_stride
-            step_count = min(step_count, until_new_rate, progress.total_steps - progress.step)
+            last_step = math.ceil(progress.end_fraction * progress.total_steps)
+            step_count = min(step_count, until_new_rate, last_step - progress.step)
+        if progress.validation_step:
+            step_count = min(step_count, progress.validation_step - progress.step)
         self.step_count = max(min(step_count, max_step_count), 1)

@@ -10,7 +10,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-WORKER_COUNT = min(os.cpu_count() or 1, 8)
+# `os.cpu_count` also counts the cores that a batch scheduler or a container's cpuset withholds.
+CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKER_COUNT = min(CORE_COUNT, 8)
 
 
 def map_in_threads(

@@ -1,7 +1,7 @@
 """Deciding which run a training command starts or resumes, and with which config. No TensorFlow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +9,18 @@ from pargan_tf.config import tasks
 from pargan_tf.config.base import flatten
 from pargan_tf.config.presets import PRESETS
 from pargan_tf.config.schema import LENGTH_SETTINGS, OPERATIONAL_SETTINGS, Config
+from pargan_tf.data.dataset import Dataset
 from pargan_tf.data.layouts import identify_paper_dataset
 from pargan_tf.data.listing import is_system_file
 from pargan_tf.errors import ParganError
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import locate_weights
 from pargan_tf.storage.migrations import is_stored_config, migrate_settings
+from pargan_tf.training.estimates import choose_minutes
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.documents import read_json
 from pargan_tf.utils.files import read_text
+from pargan_tf.workflows.initial_model import check_initial_model
 
 SCENES_DIRECTORY = "scenes"
 LOCK_FILE = ".lock"
@@ -39,6 +42,7 @@ class RunPlan:
         preset_reason: Why the run has its preset.
         may_take_days: Whether the user chose the length or the preset.
         initial_model: The directory with the card and weights that a new run starts from, or None.
+        has_default_length: Whether the run is new and nothing states its length, so that `fit_length` chooses it.
     """
 
     directory: Path
@@ -47,6 +51,7 @@ class RunPlan:
     preset_reason: str
     may_take_days: bool = True
     initial_model: Path | None = None
+    has_default_length: bool = False
 
 
 def plan_run(
@@ -62,30 +67,55 @@ def plan_run(
         task: A name in `configs/`, the path of a YAML file, or `SOURCE2TARGET[_TARGET...]`.
         directory: The run directory. The default is `runs/<name>`.
         overrides: `key=value` strings, as `--set` takes them.
-        init_from: A run or an export that a new run takes its weights and settings from.
+        init_from: A run or an export that a new run takes its weights and settings from. An existing run must have
+            started from it.
         **flags: Top-level settings. None means not given.
 
     Raises:
         ParganError: `directory` is not a run, or an explicit setting would change what the run learns.
     """
-    settings, origin = (
-        tasks.apply_overrides(_read_task(task), overrides, flags),
-        f"task '{task}'",
-    )
+    command, origin = tasks.apply_overrides({}, overrides, flags), f"task '{task}'"
+    settings = tasks.apply_overrides(_read_task(task), overrides, flags)
+    if _states_length(settings):  # A length that is given is trained in full, unless early_stopping is given with it.
+        settings["early_stopping"] = (command if _states_length(command) else settings).get("early_stopping", False)
     directory = directory or runs.RUNS / str(settings["name"])
-    previous = _read_resumable_card(directory)
-    if previous is None and flatten(settings).get("generator.use_mixer"):
+    initial_model = None if init_from is None else locate_weights(init_from)
+    if initial_model and directory.resolve() in (initial_model.resolve(), *initial_model.resolve().parents):
+        raise ParganError(f"--init-from starts a new run, and {directory} holds the original. Choose another --out.")
+    if previous := _read_resumable_card(directory):
+        if initial_model:
+            check_initial_model(directory, initial_model)
+        return _plan_resume(directory, settings, origin, previous)
+    if flatten(settings).get("generator.use_mixer"):
         raise ParganError("generator.use_mixer applies only to runs that began with it. Remove the setting.")
-    if previous is None and init_from is not None:
-        return _plan_fine_tuning(directory, settings, origin, locate_weights(init_from))
-    if previous is None:
+    if initial_model:
+        plan = _plan_fine_tuning(directory, settings, origin, initial_model)
+    else:
         data = Path(settings["data"]) if isinstance(settings.get("data"), str) else None
         paper_dataset = identify_paper_dataset(data) if data and data.is_dir() else tasks.get_paper_dataset(settings)
         preset, reason = tasks.choose_preset(settings, paper_dataset)
-        requested = tasks.apply_overrides({}, overrides, flags) if task in tasks.list_task_names() else settings
+        requested = command if task in tasks.list_task_names() else settings
         config = tasks.build_config(settings | {"preset": preset}, origin)
-        return RunPlan(directory, config, None, reason, _states_length_or_preset(requested))
+        plan = RunPlan(directory, config, None, reason, _states_length_or_preset(requested))
+    if "early_stopping" not in settings:
+        plan = _update_config(plan, early_stopping=plan.config.validation_images > 0)
+    return replace(plan, has_default_length=not _states_length(settings))
 
+
+def fit_length(plan: RunPlan, dataset: Dataset) -> RunPlan:
+    """Return `plan` with its preset's default `minutes` reduced to what the number of target photos needs."""
+    config = plan.config
+    if not (plan.has_default_length and config.minutes and config.targets):
+        return plan
+    photo_counts = [len(split.train) for name, split in dataset.domains.items() if name != dataset.source]
+    return _update_config(plan, minutes=choose_minutes(photo_counts, config.minutes))
+
+
+def _update_config(plan: RunPlan, **settings: Any) -> RunPlan:
+    return replace(plan, config=plan.config.model_copy(update=settings))
+
+
+def _plan_resume(directory: Path, settings: dict[str, Any], origin: str, previous: runs.ModelCard) -> RunPlan:
     config = tasks.build_config(settings, f"{origin}, resuming {directory}", _get_settings(previous, directory))
     old, new = flatten(previous.config.model_dump()), flatten(config.model_dump())
     changed = sorted(key for key in (old.keys() | new.keys()) - OPERATIONAL_SETTINGS if old.get(key) != new.get(key))
@@ -109,8 +139,12 @@ def _plan_fine_tuning(directory: Path, settings: dict[str, Any], origin: str, mo
     return RunPlan(directory, config, None, f"the weights come from {model}", _states_length_or_preset(settings), model)
 
 
+def _states_length(settings: dict[str, Any]) -> bool:
+    return any(settings.get(name) for name in LENGTH_SETTINGS)
+
+
 def _states_length_or_preset(settings: dict[str, Any]) -> bool:
-    return any(settings.get(name) for name in ("preset", *LENGTH_SETTINGS))
+    return _states_length(settings) or bool(settings.get("preset"))
 
 
 def check_same_data(plan: RunPlan, card: runs.ModelCard) -> None:

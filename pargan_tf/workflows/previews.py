@@ -11,6 +11,7 @@ from pargan_tf.evaluation import figures
 from pargan_tf.inference.translator import Translator
 from pargan_tf.media.image_io import write_image
 from pargan_tf.models.weights import read_variables
+from pargan_tf.training.callbacks import SummaryWriter
 from pargan_tf.training.checkpoints import Checkpointer
 
 _MAX_PREVIEW_COUNT = 50  # In a run of any length.
@@ -34,28 +35,26 @@ class PreviewWriter(keras.callbacks.Callback):
         translator: Translator,
         images: list[np.ndarray],
         checkpointer: Checkpointer,
-        writer: tf.summary.SummaryWriter,
+        writer: SummaryWriter,
     ) -> None:
         super().__init__()
         self.directory, self.translator, self.images = directory, translator, images
         self.checkpointer, self.progress, self.writer = checkpointer, checkpointer.progress, writer
-        self._written_step, self._written_fraction = -1, -math.inf
+        self._written_fraction = -math.inf
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
         far_enough = self.progress.fraction - self._written_fraction >= 1 / _MAX_PREVIEW_COUNT
-        if far_enough and self.checkpointer.saved_step == self.progress.step:
-            self._write_preview()
+        if far_enough and self.checkpointer.saved_step == self.progress.step and not self.progress.signal_number:
+            self._written_fraction = self.progress.fraction
+            self.translator.set_weights(read_variables(self.model.get_inference_variables()))
+            self.write_preview()
 
-    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
-        self._write_preview()
-
-    def _write_preview(self) -> None:
-        step = self.progress.step
-        if not self.images or self.progress.signal_number or step == self._written_step:
+    def write_preview(self) -> None:
+        """Sweep the images with the translator's weights, unless the current step has a preview."""
+        path = self.directory / f"step-{self.progress.step:09}.jpg"
+        if not self.images or path.exists():
             return
-        self._written_step, self._written_fraction = step, self.progress.fraction
-        self.translator.set_weights(read_variables(self.model.get_inference_variables()))
         image = figures.strips(self.translator, self.images)
-        write_image(self.directory / f"step-{step:09}.jpg", image)
-        with self.writer.as_default(step):
+        with self.writer.open_step(self.progress.step):
             tf.summary.image("sweep", scale_short_side(image, min(*image.shape[:2], _MAX_LOGGED_SIDE))[None])
+        write_image(path, image)

@@ -18,7 +18,7 @@ from pargan_tf.storage import runs
 from pargan_tf.training.estimates import DAY_SECONDS, estimate_seconds, format_duration
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.files import PARTIAL_PREFIX, remove_path
-from pargan_tf.workflows.plan import LOCK_FILE, SCENES_DIRECTORY, RunPlan, check_same_data
+from pargan_tf.workflows.plan import LOCK_FILE, SCENES_DIRECTORY, RunPlan, check_same_data, fit_length
 
 
 def train_task(plan: RunPlan, callbacks: Sequence = ()) -> Path:
@@ -30,6 +30,7 @@ def train_task(plan: RunPlan, callbacks: Sequence = ()) -> Path:
     """
     chief = is_chief(plan.config)
     with _open_training_data(plan, may_write=chief) as dataset:
+        plan = fit_length(plan, dataset)
         card = _build_card(plan, dataset)
         if refusal := _log_plan(plan, dataset):
             raise ParganError(refusal)
@@ -43,6 +44,7 @@ def train_task(plan: RunPlan, callbacks: Sequence = ()) -> Path:
 def check_task(plan: RunPlan) -> runs.ModelCard:
     """Run the checks of `train_task` without writing to the run, and return the card that it would store."""
     with _open_training_data(plan, may_write=False) as dataset:
+        plan = fit_length(plan, dataset)
         card = _build_card(plan, dataset)
         if refusal := _log_plan(plan, dataset):
             log_info(refusal)
@@ -76,12 +78,16 @@ def _log_plan(plan: RunPlan, dataset: Dataset) -> str | None:
     config, seconds = plan.config, estimate_seconds(plan.config, dataset)
     duration = format_duration(seconds) if config.minutes else f"roughly {format_duration(seconds)}"
     log_info(f"Preset {config.preset}: {plan.preset_reason}. Training takes {duration}.")
+    if plan.has_default_length and config.minutes and config.targets:
+        log_info("That length is chosen for the number of target photos; --minutes or --steps sets another.")
+    if config.early_stopping:
+        log_info("The run ends sooner if validation stops improving.")
     log_info(dataset.format_summary())
     if seconds <= DAY_SECONDS or plan.may_take_days:
         return None
     return (
         f"A run of {duration} starts only on request. Give --minutes or --steps, or --preset {config.preset} for its "
-        "full length. --preset quality takes 30 minutes."
+        "full length. --preset quality takes up to 30 minutes."
     )
 
 

@@ -1,8 +1,10 @@
 """KID on held-out training images during a run, and the weights that score best."""
 
 import json
-import time
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,19 @@ from pargan_tf.media.image_io import resize
 from pargan_tf.models.weights import read_variables
 from pargan_tf.storage import runs
 from pargan_tf.storage.tensor_files import write_arrays
+from pargan_tf.training.callbacks import SummaryWriter
 from pargan_tf.training.checkpoints import Checkpointer
+from pargan_tf.training.early_stopping import find_plateau
+from pargan_tf.training.estimates import estimate_step_flops
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.documents import read_json
 from pargan_tf.utils.files import write_text
 
 _MAX_HELD_OUT_FRACTION, _MIN_IMAGE_COUNT = 0.125, 4
 _MIN_GRADE = 0.5  # Photos below it would hardly tell a trained model from the identity.
-_MAX_TIME_FRACTION = 0.08
-_STEPS_PER_IMAGE = 5  # Delays the first validation, whose duration is unknown, until it is within that fraction.
+_STEPS_PER_IMAGE = 5  # The shortest interval between validations, for each image that the first one embeds.
+_INCEPTION_FLOPS, _MAX_FLOP_FRACTION = 11.4e9, 0.08
+_INTERVAL_FRACTION = 0.1  # Of the steps so far, so that a long run is validated tens of times.
 _BATCH_SIZE = 8
 _KID_NOISE = 0.005  # On 48 images, the checkpoints of a converged run differ by up to this much.
 
@@ -79,76 +85,96 @@ def select_validation(history: list[dict[str, Any]]) -> dict[str, Any]:
     return best if best["mean"] < history[-1]["mean"] - _KID_NOISE else history[-1]
 
 
-def is_best_selected(run: Path, last_step: int) -> bool:
-    """Whether a run that ended at `last_step` uses the weights in its `best` directory."""
-    if not all(path.is_file() for path in (run / runs.VALIDATION, run / runs.BEST / runs.WEIGHTS)):
-        return False
-    history = read_json(run / runs.VALIDATION)["history"]
-    return history[-1]["step"] == last_step != select_validation(history)["step"]
-
-
 class Validator(keras.callbacks.Callback):
-    """After a checkpoint, scores each target domain against sources translated to its photos' p.
+    """Scores each target domain against sources translated to its photos' p.
+
+    It runs at steps that depend only on the settings, so neither compiling nor resuming changes the selected weights.
 
     Args:
         files: The held-out files.
         translator: A model of the run's card. Its weights are replaced.
-        checkpointer: The run's checkpointer, which must come earlier among the callbacks.
+        checkpointer: The run's checkpointer. Each validated step is saved first.
         writer: The TensorBoard writer.
     """
 
     def __init__(
-        self, files: ValidationSet, translator: Translator, checkpointer: Checkpointer, writer: tf.summary.SummaryWriter
+        self, files: ValidationSet, translator: Translator, checkpointer: Checkpointer, writer: SummaryWriter
     ) -> None:
         super().__init__()
         self.files, self.translator, self.writer = files, translator, writer
         self.checkpointer, self.progress, self.run = checkpointer, checkpointer.progress, checkpointer.run_directory
-        self._network = InceptionFeatures().network  # A failed download should stop the run before it starts.
         self._sources: list[np.ndarray] = []
         self._real_features: dict[str, np.ndarray] = {}
-        path = self.run / runs.VALIDATION
-        self._record: dict[str, Any] = {"seconds": 0.0, "history": []}
-        if self.progress.step and path.is_file():
-            self._record = read_json(path)
-        self._last_seconds = 0.0
+        self._record = self._read_record()
+        self._history: list[dict[str, Any]] = self._record["history"]
+        generated_count = len(files.sources) * len(files.targets)
+        self._first_step = _STEPS_PER_IMAGE * (
+            generated_count + sum(map(len, [files.sources, *files.targets.values()]))
+        )
+        flop_interval = generated_count * _INCEPTION_FLOPS / _MAX_FLOP_FRACTION / estimate_step_flops(translator.config)
+        self._min_interval = max(self._first_step, math.ceil(flop_interval), 1)
+        self._update_progress()
+
+    def on_train_begin(self, logs: dict[str, float] | None = None) -> None:
+        _ = self._network  # A failed download should stop the run before it starts.
+        self.on_train_batch_end(0)  # The run may have stopped between a checkpoint and its validation.
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
-        expected_seconds = self._record["seconds"] + 2 * self._last_seconds  # This validation and the final one.
-        is_affordable = expected_seconds <= _MAX_TIME_FRACTION * self.progress.seconds
-        if is_affordable and self.checkpointer.saved_step == self.progress.step:
-            self._validate()
+        if self.progress.step >= (self.progress.validation_step or 1) and not self.progress.signal_number:
+            self.checkpointer.save()
+            self.translator.set_weights(read_variables(self.model.get_inference_variables()))
+            self.validate()
 
-    def on_train_end(self, logs: dict[str, float] | None = None) -> None:
-        self._validate()
-        if self._record["history"] and not self.progress.signal_number:
-            self._log_summary()
-
-    def _validate(self) -> None:
-        step, history = self.progress.step, self._record["history"]
-        image_count = len(self.files.sources) + sum(
-            len(self.files.sources) + len(x) for x in self.files.targets.values()
-        )
-        is_repeated = history and history[-1]["step"] == step
-        if is_repeated or self.progress.signal_number or step < _STEPS_PER_IMAGE * image_count:
+    def validate(self) -> None:
+        """Score the translator's weights as the current step's, unless that step has a score or is too early."""
+        step = self.progress.step
+        if self._is_validated() or step < self._first_step:
             return
-        started_at = time.monotonic()
         if not self._sources:
             self._prepare()
-        prepared_at = time.monotonic()
-        self.translator.set_weights(read_variables(self.model.get_inference_variables()))
         kids = {name: self._compute_kid(name) for name in self.files.targets}
-        self.progress.kid = float(np.mean(list(kids.values())))
-        is_best = all(self.progress.kid < entry["mean"] for entry in history)
+        mean = float(np.mean(list(kids.values())))
+        is_best = all(mean < entry["mean"] for entry in self._history)
         for name in (runs.BEST, runs.LAST) if is_best else (runs.LAST,):
             self.translator.card.write(self.run / name)
             write_arrays(self.run / name / runs.WEIGHTS, self.translator.get_weights())
-        with self.writer.as_default(step):
+        with self.writer.open_step(step):
             for name, kid in kids.items():
                 tf.summary.scalar(f"kid/{name}", kid)
-        history.append({"step": step, "mean": self.progress.kid, "kid": kids})
-        self._last_seconds = time.monotonic() - prepared_at
-        self._record["seconds"] += time.monotonic() - started_at
-        write_text(self.run / runs.VALIDATION, json.dumps(self._record, indent=1))
+        self._history.append({"step": step, "seconds": self.progress.seconds, "mean": mean, "kid": kids})
+        write_text(self.run / runs.VALIDATION, json.dumps(self._record, indent=1))  # Last: it marks the step as done.
+        previous_end = self.progress.end_fraction
+        self._update_progress()
+        if self.progress.end_fraction < previous_end:
+            log_info(f"Validation has stopped improving by step {step}, so the run ends after a short decay.")
+
+    def is_best_selected(self) -> bool:
+        """Whether a run that ends at the current step uses the weights in its `best` directory."""
+        has_best = self._is_validated() and (self.run / runs.BEST / runs.WEIGHTS).is_file()
+        return has_best and select_validation(self._history) is not self._history[-1]
+
+    @cached_property
+    def _network(self) -> Callable[[np.ndarray], tf.Tensor]:
+        return InceptionFeatures().network
+
+    def _is_validated(self) -> bool:
+        return bool(self._history) and self._history[-1]["step"] == self.progress.step
+
+    def _read_record(self) -> dict[str, Any]:
+        """The stored record, without steps that were lost with a damaged checkpoint."""
+        path = self.run / runs.VALIDATION
+        record = read_json(path) if path.is_file() else {"history": []}
+        history = [entry for entry in record["history"] if entry["step"] <= self.progress.step]
+        is_best_lost = history and min(record["history"], key=lambda entry: entry["mean"]) not in history
+        return record | {"history": [] if is_best_lost else history}
+
+    def _update_progress(self) -> None:
+        self.progress.validation_step = self._first_step
+        if self._history:
+            step, self.progress.kid = self._history[-1]["step"], self._history[-1]["mean"]
+            self.progress.validation_step = step + max(self._min_interval, int(_INTERVAL_FRACTION * step))
+        if self.translator.config.early_stopping and (plateau := find_plateau(self._history)):
+            self.progress.stop_early(plateau["step"], plateau.get("seconds", self.progress.seconds))
 
     def _prepare(self) -> None:
         config = self.translator.config
@@ -170,8 +196,12 @@ class Validator(keras.callbacks.Callback):
         batches = (pixels[start : start + _BATCH_SIZE] for start in range(0, len(pixels), _BATCH_SIZE))
         return np.concatenate([self._network(batch).numpy() for batch in batches]).astype(np.float64)
 
-    def _log_summary(self) -> None:
-        last, selected = self._record["history"][-1], select_validation(self._record["history"])
+    def log_summary(self) -> None:
+        """Log the score of the selected weights, if the run was validated."""
+        if not self._is_validated():
+            return
+        last = self._history[-1]
+        selected = select_validation(self._history) if self.is_best_selected() else last
         if selected is not last:
             log_info(
                 f"The model has the weights of step {selected['step']}, whose mean KID is {selected['mean']:.4f}. "
