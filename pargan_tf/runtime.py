@@ -62,6 +62,14 @@ class OnnxTranslator(BaseTranslator):
     def compute_fingerprint(self) -> str:
         return hashlib.sha256(self._content).hexdigest()
 
+    def check_size(self, height: int, width: int) -> None:
+        if (size := self.capabilities.fixed_size) and size != (width, height):
+            raise ParganError(
+                f"The image is {width}×{height}, but {self.path.name} takes only {size.width}×{size.height}. "
+                "Export the model without --size."
+            )
+        super().check_size(height, width)
+
     def encode(self, pixels: np.ndarray) -> np.ndarray:
         """The graph is not split here, so `decode` does all the work."""
         self.check_size(*pixels.shape[:2])

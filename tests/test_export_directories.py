@@ -9,7 +9,7 @@ import pytest
 
 import pargan_tf
 from pargan_tf import ParganError
-from pargan_tf.serving import file_export, saved_model
+from pargan_tf.serving import file_export, file_formats, saved_model
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import SAVED_MODEL, locate_model
 from tests.helpers import write_random_model
@@ -32,14 +32,14 @@ def export(models, pargan, monkeypatch):
     """Runs `pargan export`. A graph is replaced by its metadata, since no test here runs one."""
 
     def write_metadata(model, path, *_):
-        path.write_text(file_export._format_metadata(model)["pargan"])
+        path.write_text(file_formats._format_metadata(model, None)["pargan"])
 
     def write_saved_model(_, directory, *__):
         Path(directory).mkdir()
         Path(directory, SAVED_MODEL).touch()
 
     monkeypatch.setattr(pargan_tf, "load", load_once)
-    monkeypatch.setattr(file_export, "_WRITERS", dict.fromkeys(FORMATS, write_metadata))
+    monkeypatch.setattr(file_export, "WRITERS", dict.fromkeys(FORMATS, write_metadata))
     monkeypatch.setattr(saved_model, "Translator", lambda *_, **__: None)
     monkeypatch.setattr(saved_model, "_make_signatures", lambda _: {})
     monkeypatch.setattr(saved_model.tf.saved_model, "save", write_saved_model)

@@ -22,10 +22,19 @@ def export(
         Option("--format", help="[default: by the suffix of PATH, or savedmodel]"),
     ] = None,
     target: Annotated[Literal["cpu", "gpu"], Option(help="The device to tune for. Either runs on both.")] = "cpu",
+    size: Annotated[
+        str | None, Option(metavar="WIDTHxHEIGHT", help="ONNX and LiteRT: static shapes, for one image of this size.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model, with its model card, for TF Serving, ONNX Runtime, LiteRT or Keras."""
-    from pargan_tf.storage.exports import check_export_directory, get_export_file, infer_export_format, locate_weights
+    from pargan_tf.storage.exports import (
+        Size,
+        check_export_directory,
+        get_export_file,
+        infer_export_format,
+        locate_weights,
+    )
     from pargan_tf.storage.runs import EXPORT_EXTRAS
 
     implied_format = infer_export_format(out)
@@ -34,6 +43,9 @@ def export(
         raise ParganError(f"--format is {chosen_format}, but the suffix of {out} is that of {implied_format}.")
     if not implied_format and out.is_file():
         raise ParganError(f"{out} is a file. --out must be a directory, or end in .onnx, .tflite or .keras.")
+    fixed_size = None if size is None else Size.parse(size)
+    if fixed_size and chosen_format not in ("onnx", "litert"):
+        raise ParganError(f"--size applies to the formats onnx and litert. A {chosen_format} export takes any size.")
     if chosen_format == "onnx":
         require_modules("onnx", "onnx")
     if chosen_format != "savedmodel":
@@ -47,4 +59,4 @@ def export(
         check_export_directory(out, loaded.compute_fingerprint(), earlier_versions)
         print(export_saved_model(loaded, out, target))
     else:
-        print(export_file(loaded, out, chosen_format, target, overwrite))
+        print(export_file(loaded, out, chosen_format, target, overwrite, fixed_size))

@@ -15,6 +15,7 @@ from pargan_tf.compat import tf
 from pargan_tf.layers.normalization import EPSILON
 from pargan_tf.serving.onnx_builder import GraphBuilder
 from pargan_tf.serving.onnx_patterns import match_pattern
+from pargan_tf.serving.onnx_resize import SWAP_ROWS_AND_COLUMNS, add_resize
 
 _TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 _END = np.iinfo(np.int64).max
@@ -24,9 +25,12 @@ _ELEMENTWISE = {
     "AddV2": "Add",
     "BiasAdd": "Add",
     "FloorMod": "Mod",
+    "Greater": "Greater",
+    "LessEqual": "LessOrEqual",
     "Maximum": "Max",
     "Minimum": "Min",
     "RealDiv": "Div",
+    "SelectV2": "Where",
 }
 _REDUCTIONS = {name: f"Reduce{name}" for name in ("Max", "Mean", "Min", "Prod", "Sum")}
 _IDENTITIES = {"EnsureShape", "Identity", "IdentityN", "ReadVariableOp", "StopGradient"}
@@ -40,17 +44,17 @@ class GraphConverter:
 
     Args:
         function: A traced function of one result.
-        input_names: A name for each of its arguments.
+        builder: Receives the nodes. It has an input for each of the function's arguments.
         boundary_name: A tensor whose channels-last value all its consumers must use, so that the graph splits there.
     """
 
     def __init__(
-        self, function: tf.types.experimental.ConcreteFunction, input_names: Sequence[str], boundary_name: str
+        self, function: tf.types.experimental.ConcreteFunction, builder: GraphBuilder, boundary_name: str
     ) -> None:
-        self.builder = GraphBuilder()
+        self.builder = builder
         self._add = self.builder.add_node
         self._values: dict[str, dict[bool, str]] = {
-            tensor.name: {False: name} for tensor, name in zip(function.inputs, input_names, strict=False)
+            tensor.name: {False: value.name} for tensor, value in zip(function.inputs, builder.inputs, strict=False)
         }
         variables = {id(variable.handle): variable for variable in function.variables}
         for external, placeholder in function.graph.captures:
@@ -129,9 +133,15 @@ class GraphConverter:
         a, b = map(self.get_value, op.inputs)
         return self._add("Div", self._add("Sub", a, self._add("Mod", a, b)), b)
 
-    def _convert_reduction(self, op: tf.Operation) -> str:
-        x, axes = self.get_value(op.inputs[0]), self._get_constant(op.inputs[1]).ravel()
-        return self._add(_REDUCTIONS[op.type], x, axes, keepdims=int(op.get_attr("keep_dims")))
+    def _convert_reduction(self, op: tf.Operation) -> _Result:
+        keeps_rank, channel_count = op.get_attr("keep_dims"), op.inputs[0].shape[-1]
+        x, channels_first = self._get_operand(op.inputs[0], keeps_rank)
+        axes = [_map_axis(axis, channels_first) for axis in self._get_constant(op.inputs[1]).ravel().tolist()]
+        if op.type == "Mean" and channels_first and axes == [1]:  # A product is far faster than ReduceMean.
+            return self._mix_channels(
+                x, self.builder.add_constant(np.full((channel_count, 1), 1 / channel_count, np.float32))
+            ), True
+        return self._add(_REDUCTIONS[op.type], x, axes, keepdims=int(keeps_rank)), channels_first
 
     def _convert_shape(self, op: tf.Operation) -> str:
         x, channels_first = self._get_operand(op.inputs[0])
@@ -201,7 +211,13 @@ class GraphConverter:
         tensor, indices, axis = op.inputs
         x, channels_first = self._get_operand(tensor, keeps_rank=indices.shape.rank == 1)
         axis = _map_axis(int(self._get_constant(axis)), channels_first)
+        if channels_first and axis == 3:  # Gathering single values is several times slower than two transposes.
+            x = self._add("Gather", self._swap_rows_and_columns(x), self.get_value(indices), axis=2)
+            return self._swap_rows_and_columns(x), True
         return self._add("Gather", x, self.get_value(indices), axis=axis), channels_first
+
+    def _swap_rows_and_columns(self, x: str) -> str:
+        return self._add("Transpose", x, perm=SWAP_ROWS_AND_COLUMNS)
 
     def _convert_pad(self, op: tf.Operation) -> _Result:
         x, channels_first = self._get_operand(op.inputs[0])
@@ -228,9 +244,33 @@ class GraphConverter:
         return self._add("MatMul", *operands), False
 
     def _convert_convolution(self, op: tf.Operation) -> _Result:
-        x, kernel = op.inputs
-        kernel = self._add("Transpose", self.get_value(kernel), perm=[3, 2, 0, 1])
-        return self._add("Conv", self.get_value(x, True), kernel, **_get_window_attributes(op)), True
+        x, attributes = self._get_window(op)
+        return self._add_convolution("Conv", x, op.inputs[1], attributes)
+
+    def _get_window(self, op: tf.Operation) -> tuple[str, dict[str, Any]]:
+        """The input and attributes of a convolution or a pooling. They include a preceding zero padding if possible."""
+        x, attributes = self.get_value(op.inputs[0], True), {"strides": op.get_attr("strides")[1:3]}
+        if op.get_attr("padding") == b"SAME":
+            return x, attributes | {"auto_pad": "SAME_UPPER"}
+        if operands := self.builder.get_operands(x, "Pad", mode="constant"):
+            margins = self.builder.constants[operands[1]].reshape(2, 4)
+            # A pooling ignores its own padding, which equals zero padding only for the maximum of nonnegative values.
+            is_equal = op.type == "Conv2D" or (op.type == "MaxPool" and self.builder.get_operands(operands[0], "Relu"))
+            if is_equal and not margins[:, :2].any():
+                return operands[0], attributes | {"pads": margins[:, 2:].ravel().tolist()}
+        return x, attributes
+
+    def _add_convolution(self, op_type: str, x: str, kernel: tf.Tensor, attributes: dict[str, Any]) -> _Result:
+        value, is_transposed = self.get_value(kernel), op_type == "ConvTranspose"
+        if value in self.builder.constants or kernel.shape[3 if is_transposed else 2] != 1:
+            return self._add(op_type, x, self._add("Transpose", value, perm=[3, 2, 0, 1]), **attributes), True
+        # A kernel that depends on p, which OpenVINO refuses. Each tap's result is multiplied with its weights instead.
+        tap_count = kernel.shape[0] * kernel.shape[1]
+        selectors = np.eye(tap_count, dtype=np.float32).reshape(tap_count, *kernel.shape[:2])
+        taps = self._add(op_type, x, np.expand_dims(selectors, 0 if is_transposed else 1), **attributes)
+        # With static shapes the taps are constant, and OpenVINO's product is then wrong unless they are on the left.
+        taps = self._add("Transpose", taps, perm=_TO_CHANNELS_LAST)
+        return self._add("MatMul", taps, self._add("Reshape", value, [tap_count, -1])), False
 
     def _convert_transposed_convolution(self, op: tf.Operation) -> _Result:
         """With SAME padding, to `strides` times the input's size."""
@@ -238,15 +278,21 @@ class GraphConverter:
         strides = op.get_attr("strides")[1:3]
         totals = [size - stride for size, stride in zip(kernel.shape[:2], strides, strict=True)]
         pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
-        kernel = self._add("Transpose", self.get_value(kernel), perm=[3, 2, 0, 1])
-        return self._add("ConvTranspose", self.get_value(x, True), kernel, strides=strides, pads=pads), True
+        attributes = {"strides": strides, "pads": pads}
+        return self._add_convolution("ConvTranspose", self.get_value(x, True), kernel, attributes)
 
     def _convert_pool(self, op: tf.Operation, op_type: str) -> _Result:
-        x, size = self.get_value(op.inputs[0], True), op.get_attr("ksize")[1:3]
-        return self._add(op_type, x, kernel_shape=size, **_get_window_attributes(op)), True
+        x, attributes = self._get_window(op)
+        return self._add(op_type, x, kernel_shape=op.get_attr("ksize")[1:3], **attributes), True
 
     def _convert_depth_to_space(self, op: tf.Operation) -> _Result:
-        return self._add("DepthToSpace", self.get_value(op.inputs[0], True), blocksize=op.get_attr("block_size")), True
+        """Two transposes that each move one axis, which ONNX Runtime does several times faster than DepthToSpace."""
+        x, size, channel_count = self.get_value(op.inputs[0], True), op.get_attr("block_size"), op.outputs[0].shape[-1]
+        sides = self._add("Mul", self._add("Shape", x, start=2), size)
+        y = self._add("Transpose", self._add("Reshape", x, [0, size, size, -1]), perm=[0, 1, 3, 2])
+        row_shape = self._add("Concat", [0, size, -1], self._add("Gather", sides, [1]), axis=0)
+        y = self._add("Transpose", self._add("Reshape", y, row_shape), perm=[0, 2, 1, 3])
+        return self._add("Reshape", y, self._add("Concat", [0, channel_count], sides, axis=0)), True
 
     def _convert_transpose(self, op: tf.Operation) -> _Result:
         permutation = self._get_constant(op.inputs[1]).tolist()
@@ -279,18 +325,16 @@ class GraphConverter:
         x, channels_first = self._get_operand(tensor)
         if not channels_first:
             return self._add("MatMul", x, self.get_value(matrix)), False
-        transposed = self._add("Transpose", self.get_value(matrix), perm=[1, 0])
+        return self._mix_channels(x, self.get_value(matrix)), True
+
+    def _mix_channels(self, x: str, matrix: str) -> str:
+        """The product of each pixel of a channels-first value with a matrix `[inputs, outputs]`."""
+        transposed = self._add("Transpose", matrix, perm=[1, 0])
         y = self._add("MatMul", transposed, self._add("Reshape", x, [0, 0, -1]))
-        return self._add("Reshape", y, self._add("Concat", [0, 0], self._add("Shape", x, start=2), axis=0)), True
+        return self._add("Reshape", y, self._add("Concat", [0, 0], self._add("Shape", x, start=2), axis=0))
 
     def _convert_resize(self, tensor: tf.Tensor, *sides: tf.Tensor) -> _Result:
-        x = self.get_value(tensor, True)
-        lengths = (self._add("Unsqueeze", self.get_value(side), [0]) for side in sides)
-        shape = self._add("Concat", self._add("Shape", x, end=2), *lengths, axis=0)
-        # Antialiasing changes nothing along an axis that grows, and that is faster without it.
-        smaller = self._add("Min", shape, self._add("Shape", x))
-        x = self._add("Resize", x, "", "", smaller, mode="linear", antialias=1, exclude_outside=1)
-        return self._add("Resize", x, "", "", shape, mode="linear"), True
+        return add_resize(self.builder, self.get_value(tensor, True), list(map(self.get_value, sides))), True
 
     _PATTERN_CONVERTERS: ClassVar[dict[str, Callable[..., _Result]]] = {
         "dense": _convert_dense,
@@ -345,8 +389,3 @@ def _list_required_ops(function: tf.types.experimental.ConcreteFunction) -> list
 
 def _map_axis(axis: int, channels_first: bool) -> int:
     return _TO_CHANNELS_LAST[axis] if channels_first else axis
-
-
-def _get_window_attributes(op: tf.Operation) -> dict[str, Any]:
-    padding = {b"SAME": "SAME_UPPER", b"VALID": "VALID"}[op.get_attr("padding")]
-    return {"strides": op.get_attr("strides")[1:3], "auto_pad": padding}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from pargan_tf.config.parameters import Parameter, Parameters
 from pargan_tf.config.tasks import validate_settings
@@ -31,6 +32,19 @@ _WEIGHTS_DIGEST = re.compile(rb'"weights_digest": "([0-9a-f]{64})"')
 _FORMAT_VERSION = re.compile(rb'"format_version": (\d+), "card": ')
 
 
+class Size(NamedTuple):
+    """An image's size in pixels."""
+
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Size":
+        if not (match := re.fullmatch(r"([1-9]\d{0,8})[x×]([1-9]\d{0,8})", text.strip(), re.IGNORECASE)):
+            raise ParganError(f"Cannot read --size '{text}'. Write WIDTHxHEIGHT in pixels, such as 1280x720.")
+        return cls(int(match[1]), int(match[2]))
+
+
 @dataclass(frozen=True)
 class Capabilities:
     """What a generator can do.
@@ -39,11 +53,13 @@ class Capabilities:
         max_pixels: The largest accepted width × height.
         is_scale_invariant: Whether an image looks the same when it is translated at another size.
         has_maps: Whether it predicts relighting maps, which can be filtered over the frames of a video.
+        fixed_size: The only accepted width and height of an export with static shapes, or None.
     """
 
     max_pixels: int
     is_scale_invariant: bool
     has_maps: bool
+    fixed_size: Size | None = None
 
 
 def remove_private_fields(card: ModelCard) -> ModelCard:
@@ -74,7 +90,8 @@ def parse_metadata(metadata: Mapping[str, str], path: Path) -> tuple[ModelCard, 
         config = validate_settings(migrate_settings(content["card"].pop("config"), version), str(path))
         items = tuple(Parameter(**item) for item in json.loads(metadata["parameters"]))
         card = ModelCard(config, Parameters(items, soft=not config.explicit), **content["card"])
-        return card, Capabilities(**content["capabilities"])
+        size = content["capabilities"].pop("fixed_size", None)
+        return card, Capabilities(**content["capabilities"], fixed_size=Size(*size) if size else None)
     except ParganError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
