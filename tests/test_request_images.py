@@ -1,9 +1,16 @@
 """The SavedModel's decoder agrees with `read_image`, or refuses the request."""
 
+import io
+import textwrap
 from functools import cache
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from imagecodecs import cms_profile
+from PIL import ExifTags, Image
+from PIL.PngImagePlugin import PngInfo
 
 from pargan_tf import ParganError
 from pargan_tf.compat import tf
@@ -11,7 +18,9 @@ from pargan_tf.data.images import read_image
 from pargan_tf.serving.request_images import decode_image
 from tests.helpers import compute_difference, make_photo, save_image
 from tests.test_bit_depth import THERMAL_RANGE, scale_samples, write_samples
-from tests.test_images import MISTYPED_EXIF, insert_png_chunk
+from tests.test_images import MISTYPED_EXIF, STORED, insert_png_chunk
+
+pytestmark = pytest.mark.both_stacks
 
 
 @cache
@@ -61,3 +70,91 @@ def test_an_hdr_png_is_refused(tmp_path):
 def test_mistyped_exif_tags(tmp_path, exif):
     path = save_image(tmp_path / "a.jpg", make_photo(), exif=exif)
     assert compute_difference(build_decoder(None)(path.read_bytes()), read_image(path)).max() <= 1
+
+
+def assert_decodes_as_read_image(path, tolerance=1):
+    actual, expected = build_decoder(None)(path.read_bytes()), read_image(path)
+    assert actual.shape == expected.shape
+    assert compute_difference(actual, expected).max() <= tolerance
+
+
+def format_exif_text(exif):
+    return f"\nexif\n{len(exif):8}\n" + "\n".join(textwrap.wrap(exif.hex(), 72)) + "\n"
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_png_is_upright_wherever_its_orientation_is_stored(tmp_path, orientation):
+    pixels, exif = make_photo(channels=4), Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    paths = [save_image(tmp_path / "chunk.png", pixels, exif=exif)]
+    for is_compressed in (False, True):
+        (info := PngInfo()).add_text("Raw profile type exif", format_exif_text(exif.tobytes()), is_compressed)
+        paths.append(save_image(tmp_path / f"text_{is_compressed}.png", pixels, pnginfo=info))
+    (info := PngInfo()).add_itxt("XML:com.adobe.xmp", f"<tiff:Orientation>{orientation}</tiff:Orientation>")
+    paths.append(save_image(tmp_path / "xmp.png", pixels, pnginfo=info))
+    data = paths[0].read_bytes()
+    start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    paths.append(tmp_path / "after_pixels.png")
+    paths[-1].write_bytes(data[:start] + data[end:-12] + data[start:end] + data[-12:])
+    for path in paths:
+        np.testing.assert_array_equal(STORED[orientation](build_decoder(None)(path.read_bytes()).numpy()), pixels)
+        assert_decodes_as_read_image(path, 0)
+    xmp = f'<x tiff:Orientation="{orientation}"/>'.encode()
+    assert_decodes_as_read_image(save_image(tmp_path / "xmp.jpg", make_photo(), xmp=xmp))
+
+
+@pytest.mark.parametrize("options", [{}, {"transparency": 0}])
+@pytest.mark.parametrize(("mode", "bits"), [("1", 1), ("P", 1), ("P", 2), ("P", 4), ("P", 8)])
+def test_pngs_of_under_eight_bits_keep_their_opacity(tmp_path, mode, bits, options):
+    image = Image.fromarray(make_photo())
+    (image.quantize(2**bits) if mode == "P" else image.convert(mode)).save(tmp_path / "a.png", bits=bits, **options)
+    assert_decodes_as_read_image(tmp_path / "a.png", 0)
+
+
+RGB_SPACE = {"whitepoint": (0.3457, 0.3585), "primaries": (0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001)}
+PROFILES = {
+    **{name: cms_profile(name) for name in ("displayp3", "adobergb", "rec2020", "linearrgb", "sgray")},
+    "gamma": cms_profile("rgb", **RGB_SPACE, gamma=1.8),
+    "sampled": cms_profile("rgb", **RGB_SPACE, transferfunction=np.uint16(np.linspace(0, 1, 1024) ** 2 * 65535)),
+    "gray": cms_profile("gray", gamma=1.8),
+    "invalid": b"junk",
+    "truncated": cms_profile("displayp3")[:200],
+}
+
+
+@pytest.mark.parametrize("name", PROFILES)
+@pytest.mark.parametrize(("suffix", "channels"), [("jpg", slice(3)), ("jpg", 0), ("png", slice(4)), ("png", 0)])
+def test_icc_profiles_are_applied(tmp_path, name, suffix, channels):
+    pixels = make_photo(64, 64, channels=4)[..., channels]
+    assert_decodes_as_read_image(save_image(tmp_path / f"a.{suffix}", pixels, icc_profile=PROFILES[name]))
+
+
+def test_display_p3_red_becomes_srgb_red(tmp_path):
+    path = save_image(tmp_path / "a.png", np.uint8([[[234, 51, 35]]]), icc_profile=PROFILES["displayp3"])
+    insert_png_chunk(path, b"cICP", bytes([12, 13, 0, 1]))
+    assert compute_difference(build_decoder(None)(path.read_bytes()), [255, 0, 0]).max() <= 2
+
+
+def test_colors_that_stock_ops_cannot_convert_are_refused(tmp_path):
+    with_tables = PROFILES["displayp3"].replace(b"cprt", b"A2B0")
+    cmyk = Image.fromarray(make_photo()).convert("CMYK")
+    cmyk.save(tmp_path / "plain.jpg")
+    assert_decodes_as_read_image(tmp_path / "plain.jpg")
+    cmyk.save(tmp_path / "cmyk.jpg", icc_profile=with_tables.replace(b"RGB ", b"CMYK"))
+    for path in (tmp_path / "cmyk.jpg", save_image(tmp_path / "a.png", icc_profile=with_tables)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="ICC profile has lookup tables"):
+            build_decoder(None)(path.read_bytes())
+    insert_png_chunk(path := save_image(tmp_path / "b.png"), b"cICP", bytes([12, 13, 0, 1]))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cICP"):
+        build_decoder(None)(path.read_bytes())
+
+
+@given(st.binary(max_size=60), st.integers(0, 400))
+def test_corrupt_metadata_never_changes_the_pixel_count(content, position):
+    profile, file = PROFILES["displayp3"], io.BytesIO()
+    profile = profile[:position] + content + profile[position + len(content) :]
+    Image.fromarray(make_photo()).save(file, "JPEG", exif=b"Exif\0\0" + content, icc_profile=profile)
+    try:
+        assert np.size(build_decoder(None)(file.getvalue())) == make_photo().size
+    except tf.errors.InvalidArgumentError as error:
+        assert "ICC profile" in error.message

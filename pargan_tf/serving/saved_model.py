@@ -11,7 +11,8 @@ from pargan_tf.compat import tf
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.translator import PIXELS, Translator
 from pargan_tf.serving.model_card import README, format_model_card
-from pargan_tf.serving.request_images import decode_image, require, require_size
+from pargan_tf.serving.request_bytes import require
+from pargan_tf.serving.request_images import decode_image, require_size
 from pargan_tf.serving.warmup import write_warmup
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import remove_private_fields
