@@ -11,7 +11,7 @@ import numpy as np
 from pargan_tf.config.parameters import Values
 from pargan_tf.errors import ParganError, require_modules
 from pargan_tf.inference.base_translator import BaseTranslator
-from pargan_tf.storage.exports import IMAGE_INPUT, MAPS, OUTPUT, P_INPUT, locate_model, parse_metadata
+from pargan_tf.storage.exports import IMAGE_INPUT, MAPS, OUTPUT, P_INPUT, STYLE_INPUT, locate_model, parse_metadata
 
 require_modules("onnx", "onnxruntime")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime otherwise reports its use over the network.
@@ -54,7 +54,7 @@ class OnnxTranslator(BaseTranslator):
         self._content = self.path.read_bytes()  # A pickle then needs no file.
         self._sessions = _Sessions()
         try:
-            metadata = self._get_session(OUTPUT, (IMAGE_INPUT, P_INPUT)).get_modelmeta().custom_metadata_map
+            metadata = self._get_session(OUTPUT).get_modelmeta().custom_metadata_map
         except _RUNTIME_ERRORS as error:
             raise ParganError(f"Cannot load {self.path}: {str(error).splitlines()[0]}") from None
         super().__init__(*parse_metadata(metadata, self.path))
@@ -76,27 +76,27 @@ class OnnxTranslator(BaseTranslator):
         return np.ascontiguousarray(pixels[None, ..., :3])
 
     def decode(self, encoding: np.ndarray, p: Values) -> np.ndarray:
-        return self._run_graph(OUTPUT, {IMAGE_INPUT: encoding, P_INPUT: self._to_row(p)})
+        return self._run_graph(OUTPUT, encoding, p)
 
     def compute_maps(self, encoding: np.ndarray, p: Values) -> np.ndarray:
-        return self._run_graph(MAPS, {IMAGE_INPUT: encoding, P_INPUT: self._to_row(p)})
+        return self._run_graph(MAPS, encoding, p)
 
-    def _to_row(self, p: Values) -> np.ndarray:
-        return np.array([list(self.parameters.complete(p).values())], np.float32)
-
-    def _run_graph(self, output: str, inputs: dict[str, np.ndarray]) -> np.ndarray:
+    def _run_graph(self, output: str, image: np.ndarray, p: Values) -> np.ndarray:
+        inputs = {IMAGE_INPUT: image, P_INPUT: np.array([list(self.parameters.complete(p).values())], np.float32)}
+        if space := self.card.style:
+            inputs[STYLE_INPUT] = (np.zeros(space.shape, np.float32) if self.style is None else self.style)[None]
         try:
-            return self._get_session(output, tuple(inputs)).run(None, inputs)[0][0]
+            return self._get_session(output).run(None, inputs)[0][0]
         except _RUNTIME_ERRORS as error:
             if "Failed to allocate" in str(error) or "bad_alloc" in str(error):
                 raise MemoryError(str(error)) from None
             raise
 
-    def _get_session(self, output: str, inputs: tuple[str, ...]) -> onnxruntime.InferenceSession:
-        """The session for the part of the graph between `inputs` and `output`."""
-        key = os.getpid(), output, inputs
+    def _get_session(self, output: str) -> onnxruntime.InferenceSession:
+        """The session for the part of the graph that computes `output`."""
+        key = os.getpid(), output
         if key not in self._sessions:
-            content = _extract_subgraph(self._content, inputs, output) if output == MAPS else self._content
+            content = _extract_subgraph(self._content, output) if output == MAPS else self._content
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self.thread_count or _count_default_threads()
             options.log_severity_level = _FATAL_SEVERITY
@@ -106,14 +106,14 @@ class OnnxTranslator(BaseTranslator):
         return self._sessions[key]
 
 
-class _Sessions(dict[tuple[int, str, tuple[str, ...]], onnxruntime.InferenceSession]):
+class _Sessions(dict[tuple[int, str], onnxruntime.InferenceSession]):
     """Sessions by the PID that created them. A fork copies a session without its threads, and a pickle cannot."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
 
     def __del__(self, get_pid: Any = os.getpid) -> None:
-        for (pid, *_), session in self.items():
+        for (pid, _), session in self.items():
             if pid != get_pid():  # Its destructor would wait for the missing threads, so it is never run.
                 import ctypes
 
@@ -126,10 +126,10 @@ def _count_default_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _extract_subgraph(content: bytes, inputs: Sequence[str], output: str) -> bytes:
+def _extract_subgraph(content: bytes, output: str) -> bytes:
     require_modules("onnx", "onnx")
     import onnx.utils
 
-    return (
-        onnx.utils.Extractor(onnx.load_from_string(content)).extract_model(list(inputs), [output]).SerializeToString()
-    )
+    model = onnx.load_from_string(content)
+    inputs = [value.name for value in model.graph.input]
+    return onnx.utils.Extractor(model).extract_model(inputs, [output]).SerializeToString()

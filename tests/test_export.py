@@ -10,17 +10,19 @@ import urllib.request
 
 import numpy as np
 import pytest
+from imagecodecs import cms_profile
 from PIL import Image
 
 import pargan_tf
 from pargan_tf.compat import tf
 from pargan_tf.data.images import read_image
 from pargan_tf.serving import saved_model
-from tests.helpers import ROOT, SHARED, compute_difference, make_photo, needs_shared, run_command, save_image
+from tests.exported_models import get_model_path
+from tests.helpers import ROOT, compute_difference, make_photo, run_command, save_image
 from tests.session_client import serve
 from tests.test_images import STORED, png_claiming, save_turned
 
-pytestmark = pytest.mark.both_stacks
+pytestmark = [pytest.mark.both_stacks, pytest.mark.slow]
 
 
 class Served:
@@ -84,12 +86,28 @@ def test_phone_jpegs_and_grey_and_alpha_pngs(exports, tmp_path):
     ]
     files += [save_image(tmp_path / f"grey.{suffix}", make_photo()[..., 0]) for suffix in ("png", "jpg")]
     files += [save_image(tmp_path / f"alpha{channels}.png", make_photo(channels=channels)) for channels in (2, 4)]
+    files.append(save_turned(tmp_path / "rotated.png", make_photo(40, 56), 6))
     exports["fast"].assert_translates_files(files)
+    wide_gamut = save_image(tmp_path / "p3.jpg", make_photo(), icc_profile=cms_profile("displayp3"))
+    exports["fast"].assert_translates_files([wide_gamut], tolerance=3)  # The model amplifies a rounding difference.
 
 
-@needs_shared
-def test_real_rotated_jpegs(exports):
-    exports["fast"].assert_translates_files(sorted((SHARED / "formats/exif_orientation").glob("*_[68].jpg")))
+def test_the_style_has_its_own_signatures(tmp_path):
+    served, image = Served(get_model_path("styled"), tmp_path), make_photo()
+    views = [served.model.with_style(seed) for seed in (1, 2)]
+    expected = [view.translate(image, served.values) for view in views]
+    request = {"p": served.p * 2, "style": [view.style for view in views]}
+    assert compute_difference(*expected).mean() > 3
+    pixels = served.predict("pixels_with_style", image=[image] * 2, **request)["image"]
+    assert compute_difference(pixels, expected).max() <= 1
+    file = save_image(tmp_path / "a.png", image)
+    pngs = served.predict("serving_with_style", image_bytes=[file.read_bytes()] * 2, **request)["image_bytes"]
+    assert compute_difference([Image.open(io.BytesIO(png)) for png in pngs], expected).max() <= 1
+    served.assert_translates_files([file])
+    for style in (np.full((1, 2, 4), np.nan), np.zeros((2, 2, 4))):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="style must have finite values"):
+            served.predict("pixels_with_style", image=[image], p=served.p, style=style)
+    assert (served.path / "resnet18.LICENSE.txt").is_file()
 
 
 @pytest.mark.parametrize(
@@ -160,7 +178,7 @@ def test_serving_protos_accept_the_warm_up_file_and_the_config(exports):
     assert config.model_config_list.config[0].base_path == "/models/explicit"
 
 
-def documented(language, index=0):
+def read_documented_snippet(language, index=0):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.S)[index]
 
 
@@ -185,11 +203,11 @@ def answer_rest(served, body):
 
 def test_the_documented_rest_and_curl_requests(night_server, tmp_path, monkeypatch):
     monkeypatch.setattr(urllib.request, "urlopen", lambda request: io.BytesIO(answer_rest(night_server, request.data)))
-    exec(documented("python", 0), {})
+    exec(read_documented_snippet("python", 0), {})
     assert compute_difference(read_image(tmp_path / "night.png"), night_server.expected).max() <= 1
 
     (tmp_path / "night.png").unlink()
-    prepare, _, unpack = documented("sh", 1).strip().split("\n\n")
+    prepare, _, unpack = read_documented_snippet("sh", 1).strip().split("\n\n")
     run_command(["sh", "-ec", prepare])
     (tmp_path / "response.json").write_bytes(answer_rest(night_server, (tmp_path / "request.json").read_text()))
     run_command(["sh", "-ec", unpack])
@@ -212,7 +230,7 @@ def test_the_documented_grpc_request(night_server, tmp_path, monkeypatch):
 
     monkeypatch.setattr("grpc.insecure_channel", lambda *_, **__: None)
     monkeypatch.setattr(service, "PredictionServiceStub", Stub)
-    exec(documented("python", 1), {})
+    exec(read_documented_snippet("python", 1), {})
     assert compute_difference(read_image(tmp_path / "night.png"), night_server.expected).max() <= 1
 
 
@@ -225,7 +243,7 @@ def test_a_real_server(night_server, tmp_path):
         try:
             for _ in range(120):
                 try:
-                    exec(documented("python", 0).replace("localhost:8501", f"127.0.0.1:{port}"), {})
+                    exec(read_documented_snippet("python", 0).replace("localhost:8501", f"127.0.0.1:{port}"), {})
                     break
                 except OSError:
                     time.sleep(0.5)

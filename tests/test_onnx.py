@@ -4,7 +4,7 @@ import pickle
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from pargan_tf import ParganError
 from pargan_tf.data.images import read_image
 from pargan_tf.inference.temporal_filter import create_frame_translator
 from pargan_tf.runtime import OnnxTranslator
-from tests.exported_models import PRESETS, write_model
+from tests.exported_models import PRESETS, get_export, get_model, write_model
 from tests.helpers import compute_difference, make_photo, run_command, save_image
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
@@ -28,23 +28,15 @@ VARIANTS = {
 }
 
 
-def export_pair(model, file, target="cpu"):
-    from pargan_tf.serving.file_export import export_file
-
-    return model, OnnxTranslator(export_file(model, file, "onnx", target))
-
-
-@pytest.fixture(scope="module")
-def pairs(tmp_path_factory):
-    """Each TensorFlow model with its export."""
-    root = tmp_path_factory.mktemp("onnx")
-    paths = {name: write_model(root / name, *settings) for name, settings in PRESETS.items()}
-    return {name: export_pair(pargan_tf.load(path), root / f"{name}.onnx") for name, path in paths.items()}
+@cache
+def get_pair(name):
+    """A TensorFlow model and its export."""
+    return get_model(name), OnnxTranslator(get_export(name, "onnx"))
 
 
 @pytest.fixture
-def exported(pairs):
-    return pairs["fast"][1]
+def exported():
+    return get_pair("fast")[1]
 
 
 def assert_pair_agrees(pair, pixels, fractions):
@@ -54,31 +46,34 @@ def assert_pair_agrees(pair, pixels, fractions):
     assert compute_difference(actual, expected).max() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @settings(max_examples=15)
 @given(st.integers(1, 90), st.integers(1, 300), st.sampled_from([3, 4]), st.tuples(*[st.floats(0, 1)] * 2))
-def test_every_preset_is_within_one_level_at_any_size(pairs, height, width, channels, fractions):
-    for pair in pairs.values():
+def test_every_preset_is_within_one_level_at_any_size(height, width, channels, fractions):
+    for pair in map(get_pair, PRESETS):
         assert_pair_agrees(pair, make_photo(height, width, channels=channels), fractions)
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("name", VARIANTS)
 def test_other_generator_settings_convert(tmp_path, name):
-    from pargan_tf.inference.translator import Translator
+    from pargan_tf.serving.file_export import export_file
 
     *model_settings, target = VARIANTS[name]
-    model = pargan_tf.load(write_model(tmp_path / "run", *model_settings))
-    model = Translator(replace(model.card, grayscale=name in ("mixer", "cyclegan")), model.get_weights())
-    assert_pair_agrees(export_pair(model, tmp_path / "model.onnx", target), make_photo(37, 50), (0.7, 0.9))
+    model = pargan_tf.load(write_model(tmp_path / "run", *model_settings, grayscale=name in ("mixer", "cyclegan")))
+    exported = OnnxTranslator(export_file(model, tmp_path / "model.onnx", "onnx", target))
+    assert_pair_agrees((model, exported), make_photo(37, 50), (0.7, 0.9))
 
 
-def test_the_graph_is_standard_and_takes_a_batch_in_the_users_units(pairs):
+@pytest.mark.slow
+def test_the_graph_is_standard_and_takes_a_batch_in_the_users_units():
     import onnx
     import onnxruntime
 
     images = np.stack([make_photo(21, 30, seed) for seed in range(3)])
-    for model, exported in pairs.values():
+    for model, exported in map(get_pair, PRESETS):
         onnx.checker.check_model(exported.path, full_check=True)
         session = onnxruntime.InferenceSession(exported.path)
         assert [(x.name, x.type) for x in session.get_inputs()] == [("image", "tensor(uint8)"), ("p", "tensor(float)")]
@@ -88,19 +83,35 @@ def test_the_graph_is_standard_and_takes_a_batch_in_the_users_units(pairs):
         (result,) = session.run(None, {"image": images, "p": np.float32([list(p.values()) for p in ps])})
         assert result.dtype == np.uint8
         assert compute_difference(result, model.translate(images, ps)).max() <= 1
-        assert (exported.config, exported.capabilities) == (model.config, model.capabilities)
+        assert (exported.card, exported.capabilities) == (model.card, model.capabilities)
 
 
+@pytest.mark.slow
+def test_styles_match_tensorflow():
+    (model, exported), image, p = get_pair("styled"), make_photo(), {"night": 1, "rain": 0.5}
+    for style in (4, make_photo(seed=1) // 4):
+        expected = model.translate(image, p, style=style)
+        assert compute_difference(exported.translate(image, p, style=style), expected).max() <= 1
+        assert compute_difference(exported.translate(image, p), expected).mean() > 3
+        view = pickle.loads(pickle.dumps(exported.with_style(style)))
+        assert compute_difference(create_frame_translator(view)(image, p), expected).max() <= 2
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fast", "quality", "explicit"])
-def test_video_frames_are_filtered_as_in_tensorflow(pairs, name):
-    frames, parameter = [make_photo(40, 80)[:, shift : shift + 60] for shift in range(4)], pairs[name][0].parameters[0]
+def test_video_frames_are_filtered_as_in_tensorflow(name):
+    frames, parameter = (
+        [make_photo(40, 80)[:, shift : shift + 60] for shift in range(4)],
+        get_pair(name)[0].parameters[0],
+    )
     ps = [{parameter.name: parameter.interpolate(fraction)} for fraction in (1, 1, 0.8, 0.8)]
-    expected, actual = (list(map(create_frame_translator(model), frames, ps)) for model in pairs[name])
+    expected, actual = (list(map(create_frame_translator(model), frames, ps)) for model in get_pair(name))
     assert compute_difference(actual, expected).max() <= 1
-    assert compute_difference(actual, pairs[name][1].translate(frames, ps)).max() > 1
+    assert compute_difference(actual, get_pair(name)[1].translate(frames, ps)).max() > 1
 
 
-def test_input_is_validated_as_in_tensorflow(pairs):
+@pytest.mark.slow
+def test_input_is_validated_as_in_tensorflow():
     too_large = np.broadcast_to(make_photo(1, 1), (3000, 4000, 3))
     for image, p in [
         (make_photo() / 255, {}),
@@ -109,7 +120,7 @@ def test_input_is_validated_as_in_tensorflow(pairs):
         (make_photo(), {"rain": 2}),
     ]:
         messages = set()
-        for model in pairs["paper"]:
+        for model in get_pair("paper"):
             with pytest.raises(ParganError) as raised:
                 model.translate(image, p)
             messages.add(str(raised.value))
@@ -137,8 +148,9 @@ def test_bad_files_are_explained(exported, fast_model, tmp_path):
             OnnxTranslator(file)
     with pytest.raises(ParganError, match="--format onnx"):
         OnnxTranslator(fast_model)
+    shutil.copy(exported.path, tmp_path)
     with pytest.raises(ParganError, match="several ONNX models"):
-        pargan_tf.load(exported.path.parent)
+        pargan_tf.load(tmp_path)
 
 
 def test_a_pickle_needs_no_file_and_threads_share_a_model(exported, tmp_path):
@@ -180,10 +192,11 @@ def test_a_used_model_works_in_a_worker_process(exported, start_method):
     np.testing.assert_array_equal(run_worker(start_method, models), expected)
 
 
-def test_a_tensorflow_model_refuses_a_forked_process(pairs):
-    assert "forked process" in run_worker("fork", [pairs["fast"][0]])
+def test_a_tensorflow_model_refuses_a_forked_process():
+    assert "forked process" in run_worker("fork", [get_pair("fast")[0]])
 
 
+@pytest.mark.slow
 def test_the_commands_take_an_onnx_file_without_tensorflow(exported, tmp_path):
     photo = save_image(tmp_path / "photos" / "a.png")
     script = f"""

@@ -25,10 +25,15 @@ def export(
     size: Annotated[
         str | None, Option(metavar="WIDTHxHEIGHT", help="ONNX and LiteRT: static shapes, for one image of this size.")
     ] = None,
+    style_input: Annotated[
+        bool, Option("--style-input", help="ONNX and LiteRT: make the style code a required third input.")
+    ] = False,
+    inverse: Annotated[bool, Option("--inverse", help="Export F, which removes p, from a fast or paper run.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model, with its model card, for TF Serving, ONNX Runtime, LiteRT or Keras."""
     from pargan_tf.storage.exports import (
+        GraphInputs,
         Size,
         check_export_directory,
         get_export_file,
@@ -43,14 +48,15 @@ def export(
         raise ParganError(f"--format is {chosen_format}, but the suffix of {out} is that of {implied_format}.")
     if not implied_format and out.is_file():
         raise ParganError(f"{out} is a file. --out must be a directory, or end in .onnx, .tflite or .keras.")
-    fixed_size = None if size is None else Size.parse(size)
-    if fixed_size and chosen_format not in ("onnx", "litert"):
-        raise ParganError(f"--size applies to the formats onnx and litert. A {chosen_format} export takes any size.")
+    inputs = GraphInputs(None if size is None else Size.parse(size), style_input)
+    if inputs != GraphInputs() and chosen_format not in ("onnx", "litert"):
+        raise ParganError(f"--size and --style-input apply to the formats onnx and litert, not to {chosen_format}.")
     if chosen_format == "onnx":
         require_modules("onnx", "onnx")
     if chosen_format != "savedmodel":
         check_replaceable(get_export_file(out, chosen_format), "export", overwrite)
     loaded = pargan_tf.load(locate_weights(model))
+    loaded = loaded.load_inverse() if inverse else loaded
     from pargan_tf.serving.file_export import export_file
     from pargan_tf.serving.saved_model import export_saved_model
 
@@ -59,4 +65,4 @@ def export(
         check_export_directory(out, loaded.compute_fingerprint(), earlier_versions)
         print(export_saved_model(loaded, out, target))
     else:
-        print(export_file(loaded, out, chosen_format, target, overwrite, fixed_size))
+        print(export_file(loaded, out, chosen_format, target, overwrite, inputs))

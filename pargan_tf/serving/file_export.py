@@ -5,12 +5,12 @@ from pathlib import Path
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.translator import Translator
 from pargan_tf.serving.file_formats import WRITERS
-from pargan_tf.serving.model_card import README, format_model_card
+from pargan_tf.serving.model_card import README, RESNET_LICENSE, format_model_card, write_licenses
 from pargan_tf.serving.saved_model import write_loadable_copy
 from pargan_tf.storage import runs
 from pargan_tf.storage.exports import (
     SAVED_MODEL,
-    Size,
+    GraphInputs,
     check_export_directory,
     get_export_file,
 )
@@ -27,7 +27,7 @@ def export_file(
     export_format: str,
     target: str = "cpu",
     overwrite: bool = False,
-    size: Size | None = None,
+    inputs: GraphInputs | None = None,
 ) -> Path:
     """Write the generator and its model card, and return the generator's file.
 
@@ -37,13 +37,16 @@ def export_file(
         export_format: `"onnx"`, `"litert"` or `"keras"`.
         target: `"cpu"` or `"gpu"`: selects the layers that are faster there. Either runs on both.
         overwrite: Also replace files that were edited, or that no export wrote.
-        size: For ONNX and LiteRT: make all shapes static, for one image of this size.
+        inputs: For ONNX and LiteRT: static shapes, or a required style code.
 
     Example:
         export_file(pargan_tf.load("runs/day2night"), Path("night.onnx"), "onnx")
     """
-    if size:
-        model.check_size(size.height, size.width)
+    inputs = inputs or GraphInputs()
+    if inputs.size:
+        model.check_size(inputs.size.height, inputs.size.width)
+    if inputs.requires_style and not model.has_style:
+        raise ParganError("This model has no style code. Export it without --style-input.")
     file = get_export_file(path, export_format)
     directory, extras = file.parent, file.parent / runs.EXPORT_EXTRAS
     is_default_name = file == get_export_file(directory, export_format)
@@ -55,14 +58,15 @@ def export_file(
     if writes_extras:
         check_replaceable(extras, _COMMAND, overwrite)
     with replace_output(file, _COMMAND, overwrite) as partial:
-        WRITERS[export_format](model, partial, target == "cpu", size)
+        WRITERS[export_format](model, partial, target == "cpu", inputs)
     if writes_extras:
         with replace_output(extras, _COMMAND, overwrite) as partial:
             write_loadable_copy(model, partial)
+    write_licenses(model, directory)
     card_file = _choose_card_file(file, is_directory_export)
     try:
         with replace_output(card_file, _COMMAND) as partial:
-            partial.write_text(format_model_card(model, export_format, file.name), encoding="utf-8")
+            partial.write_text(format_model_card(model, export_format, file.name, inputs), encoding="utf-8")
     except ParganError:
         log_info(f"Kept {card_file}, which is not a generated model card. Delete it to have one written.")
     return file
@@ -73,7 +77,7 @@ def _choose_card_file(file: Path, is_directory_export: bool) -> Path:
     directory, readme, named_card = file.parent, file.with_name(README), file.with_name(f"{file.name}.md")
     if named_card.exists() or runs.list_export_versions(directory) or (directory / SAVED_MODEL).exists():
         return named_card
-    others = {path.name for path in directory.glob("[!.]*")} - {file.name}
+    others = {path.name for path in directory.glob("[!.]*")} - {file.name, RESNET_LICENSE}
     if README in read_records(directory) and readme.is_file():
         if repr(file.name).encode() in readme.read_bytes():  # Its example opens the file.
             return readme

@@ -31,6 +31,7 @@ _ELEMENTWISE = {
     "Minimum": "Min",
     "RealDiv": "Div",
     "SelectV2": "Where",
+    "Sign": "Sign",
 }
 _REDUCTIONS = {name: f"Reduce{name}" for name in ("Max", "Mean", "Min", "Prod", "Sum")}
 _IDENTITIES = {"EnsureShape", "Identity", "IdentityN", "ReadVariableOp", "StopGradient"}

@@ -8,14 +8,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pargan_tf.compat import tf
+from pargan_tf.config.parameters import Parameters
 from pargan_tf.errors import ParganError
 from pargan_tf.inference.translator import PIXELS, Translator
-from pargan_tf.serving.model_card import README, format_model_card
+from pargan_tf.serving.clamping import clamp_style
+from pargan_tf.serving.model_card import README, format_model_card, write_licenses
 from pargan_tf.serving.request_bytes import require
 from pargan_tf.serving.request_images import decode_image, require_size
 from pargan_tf.serving.warmup import write_warmup
 from pargan_tf.storage import runs
-from pargan_tf.storage.exports import remove_private_fields
+from pargan_tf.storage.exports import STYLE_INPUT, remove_private_fields
 from pargan_tf.storage.ownership import check_replaceable
 from pargan_tf.storage.tensor_files import write_arrays
 from pargan_tf.utils.files import atomic_path, read_text, write_text
@@ -47,6 +49,7 @@ def export_saved_model(model: Translator, base: Path, target: str = "cpu") -> Pa
             tf.saved_model.save(module, str(directory), signatures, options)
         extras = directory / runs.EXPORT_EXTRAS
         write_loadable_copy(model, extras)
+        write_licenses(model, directory)
         write_text(directory / README, format_model_card(model, "savedmodel"))
         write_text(directory / "assets" / "parameters.json", json.dumps(list(map(asdict, model.parameters)), indent=1))
         image = tf.fill((1, 64, 64, 3), tf.constant(128, tf.uint8))
@@ -59,6 +62,7 @@ def export_saved_model(model: Translator, base: Path, target: str = "cpu") -> Pa
             write_warmup(extras, requests)
     if not (base / SERVER_CONFIG).exists():
         write_text(base / SERVER_CONFIG, _format_server_config(model.config.name))
+    write_licenses(model, base)
     # The base directory has the newest version's model card, unless the user has put another there.
     base_card, previous_card = base / README, base / str(previous_number) / README
     with suppress(ParganError):
@@ -94,45 +98,70 @@ def _convert_write_errors(path: Path) -> Iterator[None]:
 
 
 def _make_signatures(model: Translator) -> dict[str, tf.types.experimental.ConcreteFunction]:
+    space, limit = model.card.style, min(model.generator.max_pixels, MAX_REQUEST_PIXELS)
     p_spec = tf.TensorSpec((None, len(model.parameters)), tf.float32, name="p")
-    limit = min(model.generator.max_pixels, MAX_REQUEST_PIXELS)
-    translate = tf.function(model.translate_tensor, input_signature=[PIXELS, p_spec], autograph=False)
+    style_specs = [tf.TensorSpec((None, *space.shape), tf.float32, name=STYLE_INPUT)] if space else []
+    # All signatures share one trace of each.
+    translate = tf.function(model.translate_tensor, [PIXELS, p_spec, *style_specs], autograph=False)
+    decode = tf.function(
+        lambda data: decode_image(data, limit, model.config.input_range),
+        [tf.TensorSpec((), tf.string)],
+        autograph=False,
+    )
 
-    def check_p(p: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
-        count = len(model.parameters)
-        shaped = require(tf.shape(p) == [tf.shape(images)[0], count], f"p must have a row of {count} for each image.")
-        with tf.control_dependencies([shaped]):
-            checks = [
-                require(
-                    (p[:, index] >= parameter.minimum) & (p[:, index] <= parameter.maximum),
-                    f"{parameter.name} must be a number from {parameter.minimum:g} to {parameter.maximum:g}.",
-                )
-                for index, parameter in enumerate(model.parameters)
-            ]
-        with tf.control_dependencies(checks):
-            return tf.identity(p)
+    def check_controls(images: tf.Tensor, p: tf.Tensor, style: tf.Tensor | None) -> list[tf.Tensor]:
+        """The arguments of `translate` that follow the image."""
+        batch_size = tf.shape(images)[0]
+        p = _check_p(p, model.parameters, batch_size)
+        if not space:
+            return [p]
+        if style is None:
+            return [p, tf.zeros((batch_size, *space.shape))]
+        message = "style must have finite values, {}×{} for each image.".format(*space.shape)
+        is_valid = tf.reduce_all(tf.shape(style) == [batch_size, *space.shape]) & tf.math.is_finite(style)
+        with tf.control_dependencies([require(is_valid, message)]):
+            return [p, clamp_style(style, space)]
 
-    def pixels(image: tf.Tensor, p: tf.Tensor) -> dict[str, tf.Tensor]:
+    def translate_pixels(image: tf.Tensor, p: tf.Tensor, style: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
         shape = tf.shape(image)
         with tf.control_dependencies([require_size(shape[1], shape[2], limit, count=shape[0])]):
-            return {"image": translate(tf.identity(image), check_p(p, image))}
+            return {"image": translate(tf.identity(image), *check_controls(image, p, style))}
 
-    def translate_file(request: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        rgb, alpha = decode_image(request[0], limit, model.config.input_range)
-        result = translate(tf.ensure_shape(rgb[None], PIXELS.shape), request[1][None])[0]
+    def translate_file(request: list[tf.Tensor]) -> tf.Tensor:
+        rgb, alpha = decode(request[0])
+        result = translate(tf.ensure_shape(rgb[None], PIXELS.shape), *(row[None] for row in request[1:]))[0]
         return tf.io.encode_png(tf.concat([result, alpha], -1), compression=1)
 
-    def serving_default(image_bytes: tf.Tensor, p: tf.Tensor) -> dict[str, tf.Tensor]:
-        requests = (image_bytes, check_p(p, image_bytes))
+    def translate_files(image_bytes: tf.Tensor, p: tf.Tensor, style: tf.Tensor | None = None) -> dict[str, tf.Tensor]:
+        requests = [image_bytes, *check_controls(image_bytes, p, style)]
         return {
             "image_bytes": tf.map_fn(translate_file, requests, fn_output_signature=tf.string, parallel_iterations=1)
         }
 
     files = tf.TensorSpec((None,), tf.string, name="image_bytes")
+    signatures = {"serving_default": (translate_files, [files, p_spec]), "pixels": (translate_pixels, [PIXELS, p_spec])}
+    if space:
+        signatures["serving_with_style"] = translate_files, [files, p_spec, *style_specs]
+        signatures["pixels_with_style"] = translate_pixels, [PIXELS, p_spec, *style_specs]
     return {
-        function.__name__: tf.function(function, autograph=False).get_concrete_function(images, p_spec)
-        for function, images in ((serving_default, files), (pixels, PIXELS))
+        name: tf.function(function, specs, autograph=False).get_concrete_function()
+        for name, (function, specs) in signatures.items()
     }
+
+
+def _check_p(p: tf.Tensor, parameters: Parameters, batch_size: tf.Tensor) -> tf.Tensor:
+    count = len(parameters)
+    shaped = require(tf.shape(p) == [batch_size, count], f"p must have a row of {count} for each image.")
+    with tf.control_dependencies([shaped]):
+        checks = [
+            require(
+                (p[:, index] >= parameter.minimum) & (p[:, index] <= parameter.maximum),
+                f"{parameter.name} must be a number from {parameter.minimum:g} to {parameter.maximum:g}.",
+            )
+            for index, parameter in enumerate(parameters)
+        ]
+    with tf.control_dependencies(checks):
+        return tf.identity(p)
 
 
 def _format_server_config(name: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pargan_tf.config.parameters import Parameter, Parameters
+from pargan_tf.config.style import StyleSpace
 from pargan_tf.config.tasks import validate_settings
 from pargan_tf.errors import ParganError
 from pargan_tf.storage.builtin import is_builtin
@@ -26,7 +27,8 @@ from pargan_tf.storage.runs import (
 from pargan_tf.storage.tensor_files import FORMAT_VERSION, compute_digest
 
 SUFFIXES = {"onnx": ".onnx", "litert": ".tflite", "keras": ".keras"}
-IMAGE_INPUT, P_INPUT, OUTPUT, MAPS = "image", "p", "translated", "maps"  # The names of tensors in an exported graph.
+# The names of tensors in an exported graph.
+IMAGE_INPUT, P_INPUT, STYLE_INPUT, OUTPUT, MAPS = "image", "p", "style", "translated", "maps"
 SAVED_MODEL = "saved_model.pb"
 _WEIGHTS_DIGEST = re.compile(rb'"weights_digest": "([0-9a-f]{64})"')
 _FORMAT_VERSION = re.compile(rb'"format_version": (\d+), "card": ')
@@ -62,6 +64,20 @@ class Capabilities:
     fixed_size: Size | None = None
 
 
+@dataclass(frozen=True)
+class GraphInputs:
+    """The form of an ONNX or LiteRT graph's inputs.
+
+    Attributes:
+        size: Make all shapes static, for one image of this size.
+        requires_style: Make the style code a required third input. Without this it is optional in ONNX, and absent
+            in LiteRT.
+    """
+
+    size: Size | None = None
+    requires_style: bool = False
+
+
 def remove_private_fields(card: ModelCard) -> ModelCard:
     """The card without the path and fingerprints of the training data, which an export must not disclose."""
     return replace(card, config=card.config.model_copy(update={"data": None}), data={}, data_content={})
@@ -72,6 +88,7 @@ def format_metadata(card: ModelCard, capabilities: Capabilities, weights_digest:
     card = remove_private_fields(card)
     details = {field.name: getattr(card, field.name) for field in fields(card) if field.name != "parameters"}
     details["config"] = card.config.model_dump(mode="json")
+    details["style"] = card.style and card.style.model_dump()
     content = {"format_version": FORMAT_VERSION, "card": details, "capabilities": asdict(capabilities)}
     return {
         "parameters": json.dumps(list(map(asdict, card.parameters))),
@@ -89,7 +106,9 @@ def parse_metadata(metadata: Mapping[str, str], path: Path) -> tuple[ModelCard, 
             raise ParganError(f"{path} has format version {version}. Upgrade pargan-tf to open it.")
         config = validate_settings(migrate_settings(content["card"].pop("config"), version), str(path))
         items = tuple(Parameter(**item) for item in json.loads(metadata["parameters"]))
-        card = ModelCard(config, Parameters(items, soft=not config.explicit), **content["card"])
+        style = content["card"].pop("style", None)
+        parameters = Parameters(items, soft=not config.explicit)
+        card = ModelCard(config, parameters, style=style and StyleSpace(**style), **content["card"])
         size = content["capabilities"].pop("fixed_size", None)
         return card, Capabilities(**content["capabilities"], fixed_size=Size(*size) if size else None)
     except ParganError:
