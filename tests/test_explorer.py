@@ -4,6 +4,7 @@ import io
 import os
 import re
 import signal
+import socket
 import subprocess
 import threading
 from types import SimpleNamespace
@@ -20,7 +21,8 @@ from pargan_tf.config.parameters import Parameters
 from pargan_tf.data.images import read_image
 from pargan_tf.evaluation.figures import grids
 from pargan_tf.explorer.sample import load_sample
-from pargan_tf.explorer.session import format_result_name
+from pargan_tf.explorer.session import Inputs, Renderer, Session, format_result_name
+from tests.fake_translator import LinearTranslator, StyledTranslator
 from tests.helpers import (
     build_command,
     compute_difference,
@@ -42,6 +44,8 @@ def darken_pixels(pixels, night):
 class FakeTranslator:
     """Darkens images. `translate` blocks while `may_finish` is clear, and `decode` while `may_decode` is."""
 
+    has_style = False
+
     def __init__(self, names):
         self.config, self.parameters = make_tiny_config(), Parameters.for_targets(names)
         self.capabilities = SimpleNamespace(is_scale_invariant=True)
@@ -62,7 +66,7 @@ class FakeTranslator:
         return darken_pixels(encoding, np.mean(list(self.parameters.complete(p).values())))
 
     def iter_sweep(self, pixels, ps):
-        return (self.decode(pixels, p) for p in ps)
+        return (np.dstack([self.decode(pixels, p), pixels[..., 3:]]) for p in ps)
 
     def translate(self, pixels, p):
         self.has_started.set()
@@ -76,11 +80,13 @@ def server(tmp_path, monkeypatch, request):
     monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "False")
     from pargan_tf.explorer.app import build_page, launch_page
 
-    model = FakeTranslator(getattr(request, "param", ["night"]))
+    names = getattr(request, "param", ["night"])
+    model = StyledTranslator() if names == "styled" else FakeTranslator(names)
     blocks = build_page(model, tmp_path)
     yield SimpleNamespace(model=model, url=launch_page(blocks))
-    model.may_finish.set()
-    model.may_decode.set()
+    if isinstance(model, FakeTranslator):
+        model.may_finish.set()
+        model.may_decode.set()
     blocks.close(verbose=False)
 
 
@@ -128,6 +134,7 @@ def download_result(page):
     return download.value.suggested_filename, read_image(download.value.path())
 
 
+@pytest.mark.slow
 def test_tabs_with_the_same_file_name_download_their_own_result(tmp_path, server, open_page):
     tabs = {save_image(tmp_path / name / "image.jpg"): open_page(server.url) for name in ("first", "second")}
     for path, page in tabs.items():
@@ -142,6 +149,7 @@ def test_tabs_with_the_same_file_name_download_their_own_result(tmp_path, server
 
 
 @pytest.mark.parametrize("changed_input", ["slider", "photo"])
+@pytest.mark.slow
 def test_a_result_is_offered_only_for_the_current_inputs(tmp_path, server, open_page, changed_input):
     page, path, night = open_page(server.url), save_image(tmp_path / "first" / "image.png"), 0.5
     upload_photo(page, path)
@@ -169,6 +177,7 @@ def test_a_result_is_offered_only_for_the_current_inputs(tmp_path, server, open_
     expect(page.locator("#download a[download]")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_alpha_invalid_numbers_and_rejected_photos(tmp_path, server, open_page, capfd):
     page, pixels = open_page(server.url), make_photo(channels=4)
     upload_photo(page, save_image(tmp_path / "alpha.png", pixels))
@@ -192,6 +201,7 @@ def test_alpha_invalid_numbers_and_rejected_photos(tmp_path, server, open_page, 
 
 
 @pytest.mark.parametrize("server", [["night", "rain", "fog"]], indirect=True)
+@pytest.mark.slow
 def test_sample_drop_progress_and_grid(tmp_path, server, open_page):
     page, model = open_page(server.url), server.model
     assert compute_difference(fetch_preview(page), load_sample(model.config)).mean() < 3
@@ -204,7 +214,7 @@ def test_sample_drop_progress_and_grid(tmp_path, server, open_page):
     set_value(page, "0.9")
     model.may_decode.clear()
     page.get_by_text("Grid: rain × fog").click()
-    expect(page.locator("#status .progress-text")).to_be_visible()
+    expect(page.locator("#status .progress-text")).to_be_in_viewport(ratio=1)  # to_be_visible ignores clipping.
     model.may_decode.set()
     expected = grids(model, [white], ["rain", "fog"], base={"night": 0.9})
     assert compute_difference(fetch_preview(page, "#grid img"), expected).mean() < 2
@@ -212,6 +222,79 @@ def test_sample_drop_progress_and_grid(tmp_path, server, open_page):
     page.get_by_label("Before and after").first.check()
     expect(page.locator("#view img").last).to_be_visible()
     expect(page.locator("#grid")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_seven_tabs_stay_responsive(server, open_page):
+    """A browser opens at most six connections to a server."""
+    pages = []
+    for _ in range(7):
+        pages.append(open_page(server.url))
+        expect(pages[-1].locator("#status")).to_contain_text("sample.png")
+    set_value(pages[0], "1")
+    assert fetch_preview(pages[0]).max() == 0
+
+
+@pytest.mark.slow
+def test_a_dropped_directory_is_named(tmp_path, server, open_page, capfd):
+    page, directory = open_page(server.url), save_image(tmp_path / "<b>photos" / "a.png").parent
+    expect(page.locator("#status")).to_contain_text("sample.png")
+    devtools, data = (
+        page.context.new_cdp_session(page),
+        {"items": [], "files": [str(directory)], "dragOperationsMask": 1},
+    )
+    for event_type in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": event_type, "x": 700, "y": 300, "data": data})
+    expect(page.get_by_text("<b>photos is a directory")).to_be_in_viewport()
+    upload_photo(page, directory / "a.png")
+    expect(page.locator("#drop-error")).to_have_count(0)
+    assert "Traceback" not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("server", ["styled"], indirect=True)
+@pytest.mark.slow
+def test_a_style_photo_applies_to_the_preview_and_the_download(tmp_path, server, open_page):
+    page, pixels = open_page(server.url), make_photo(channels=4)
+    upload_photo(page, save_image(tmp_path / "तस्वीर.png", pixels))
+    set_value(page, "1")
+    drop_photo(page, style := save_image(tmp_path / "dark.png", make_photo(seed=1) // 4), "#style")
+    plain, styled = (server.model.translate(pixels, {"night": 1}, style=photo) for photo in (None, style))
+    assert compute_difference(plain, styled).mean() > 3
+    np.testing.assert_array_equal(fetch_preview(page), styled)
+    start_render(page)
+    name, result = download_result(page)
+    assert name == "तस्वीर_night=1_rain=0_like=dark-translated.png"
+    np.testing.assert_array_equal(result, styled)
+
+    page.get_by_text("Use the mean style").click()
+    expect(page.locator("#status p")).to_have_text("तस्वीर.png")
+    np.testing.assert_array_equal(fetch_preview(page), plain)
+    expect(page.locator("#download a[download]")).to_be_hidden()
+    (tmp_path / "notes.jpg").write_text("text")
+    drop_photo(page, tmp_path / "notes.jpg", "#style")
+    expect(page.locator("#status p")).to_have_text("Cannot read notes.jpg: it is not an image.")
+
+
+def test_the_grid_hides_the_erased_part_of_a_photo(tmp_path):
+    renderer, grids_of_photos = Renderer(LinearTranslator(), tmp_path), []
+    for level in (0, 200):
+        pixels = np.dstack([make_photo(200, 200), np.full((200, 200), 255, np.uint8)])
+        pixels[:, 100:, 3], pixels[:, 110:, :3] = 0, level
+        inputs = Inputs(str(save_image(tmp_path / f"{level}.png", pixels)), {})
+        grids_of_photos.append(read_image(renderer.render_grid(Session(), inputs, ("night", "rain"))))
+    np.testing.assert_array_equal(*grids_of_photos)
+
+
+def test_a_busy_port_is_reported_before_the_model_loads(pargan):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        printed = pargan("explore", "absent", "--port", port, expect=1)
+    assert f"Cannot use port {port}" in printed and "--port" in printed
+
+
+@pytest.mark.parametrize("stem", ["तस्वीर", "ภาพถ่าย", "عکس\u200cها", "cafe\u0301", "写真、夜"])
+def test_result_names_keep_every_script(stem):
+    assert format_result_name(stem, {"night": 1}) == f"{stem}_night=1-translated.png"
 
 
 def test_the_sample_is_a_held_out_photo_if_the_data_is_readable(tmp_path):
@@ -229,6 +312,7 @@ def test_result_names_are_portable(stem, parameter_name, value):
     assert len(name.encode()) <= 255 and not set(name) & set('/\\<>:"|?*\0') and f"={value:.10g}-" in name
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_model_and_deletes_photos_on_sighup(tmp_path, open_page):
     model_directory = write_random_model(tmp_path / "model", f"day2{MARKUP}")
     source = save_turned(tmp_path / "my photo.jpg", make_photo(600, 800), 6)

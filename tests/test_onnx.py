@@ -217,10 +217,10 @@ for command in ("translate", "augment"):
 
 
 def test_the_explorer_renders_with_an_onnx_model(exported, tmp_path):
-    from pargan_tf.explorer.session import Renderer, Session
+    from pargan_tf.explorer.session import Inputs, Renderer, Session
 
     photo = save_image(tmp_path / "a.png", make_photo(channels=4))
-    _, preview = Renderer(exported, tmp_path).render_preview(Session(), str(photo), {"night": 1})
+    _, preview = Renderer(exported, tmp_path).render_preview(Session(), Inputs(str(photo), {"night": 1}))
     np.testing.assert_array_equal(read_image(preview), exported.translate(photo, {"night": 1}))
 
 

@@ -18,7 +18,8 @@ def explore(
     """Adjust the parameters on your own photos, in a local web page."""
     if not find_spec("gradio"):
         raise ParganError('The explorer needs Gradio. In the project directory, run: pip install ".[explore]"')
-    translator = pargan_tf.load(model)
-    from pargan_tf.explorer.server import run_server
+    from pargan_tf.explorer.server import check_port, run_server
 
-    run_server(translator, port, browser)
+    if port:
+        check_port(port)
+    run_server(pargan_tf.load(model), port, browser)

@@ -3,6 +3,7 @@
 import html
 import math
 import uuid
+from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import gradio as gr
 from pargan_tf.config.parameters import Parameter
 from pargan_tf.errors import ParganError
 from pargan_tf.explorer.sample import load_sample
-from pargan_tf.explorer.session import Renderer, Session
+from pargan_tf.explorer.session import Inputs, Renderer, Session
 from pargan_tf.inference.base_translator import BaseTranslator
 
 _RENDER_LABEL = "Make a full-size PNG"
@@ -25,29 +26,37 @@ def build_page(model: BaseTranslator, output_directory: Path) -> gr.Blocks:
     sample_path = renderer.write_file("sample.png", load_sample(model.config))
     axis_pairs = list(combinations(model.parameters.names, 2))
 
-    def name_values(values: tuple[float, ...]) -> dict[str, float]:
-        return dict(zip(model.parameters.names, values, strict=True))
+    # A `gr.State` would hold a connection open for each tab, and a browser allows only six to one server.
+    sessions: defaultdict[str | None, Session] = defaultdict(Session)
 
-    def update_outputs(session: Session, upload: str, view_index: int, *values: float) -> tuple[Any, ...]:
-        p, preview, grid, message = name_values(values), None, None, ""
+    def collect_inputs(upload: str, style_upload: str | None, *values: float) -> Inputs:
+        return Inputs(upload, dict(zip(model.parameters.names, values, strict=True)), style_upload)
+
+    def update_outputs(request: gr.Request, view_index: int, *controls: Any) -> tuple[Any, ...]:
+        session, inputs = sessions[request.session_hash], collect_inputs(*controls)
+        preview, grid, message = None, None, ""
         try:
             if view_index:
-                grid = renderer.render_grid(session, upload, axis_pairs[view_index - 1], p)
+                grid = renderer.render_grid(session, inputs, axis_pairs[view_index - 1])
             else:
-                preview = renderer.render_preview(session, upload, p)
+                preview = renderer.render_preview(session, inputs)
         except ParganError as error:
             message = str(error)
-        path = session.get_download(upload, p)
+        path = session.get_download(inputs)
+        names = ", in the style of ".join(
+            Path(upload).name for upload in (inputs.upload, inputs.style_upload) if upload
+        )
         return (
             gr.update(value=preview, visible=not view_index),
             gr.update(value=grid, visible=bool(view_index)),
             gr.File(str(path) if path else None, visible=bool(path)),
-            f'<p role="alert">{html.escape(message)}</p>' if message else f"<p>{html.escape(Path(upload).name)}</p>",
+            f'<p role="alert">{html.escape(message)}</p>' if message else f"<p>{html.escape(names)}</p>",
+            gr.update(visible=bool(inputs.style_upload)),
         )
 
-    def render_result(session: Session, upload: str, *values: float) -> tuple[str, gr.Button]:
+    def render_result(request: gr.Request, *controls: Any) -> tuple[str, gr.Button]:
         try:
-            renderer.render_result(session, upload, name_values(values))
+            renderer.render_result(sessions[request.session_hash], collect_inputs(*controls))
         except ParganError as error:
             gr.Warning(html.escape(str(error)), title="Error")
         return uuid.uuid4().hex, reset_button()
@@ -56,14 +65,16 @@ def build_page(model: BaseTranslator, output_directory: Path) -> gr.Blocks:
         return gr.Button(_RENDER_LABEL, interactive=True)
 
     with gr.Blocks(title="ParGAN explorer", analytics_enabled=False) as page:
-        session = gr.State(Session())
-        render_id = gr.Textbox(visible="hidden")
+        refresh_id = gr.Textbox(visible="hidden")
         with gr.Row():
             with gr.Column(scale=1):
                 with gr.Column(elem_id="upload"):
                     upload = gr.UploadButton("Choose a photo, or drop one anywhere", str(sample_path), size="md")
                 status = gr.HTML("<p>Loading…</p>", elem_id="status", min_height=32)
                 sliders = [_build_slider(parameter) for parameter in model.parameters]
+                with gr.Row(elem_id="style", visible=model.has_style):
+                    style_upload = gr.UploadButton("Choose a style photo", size="md", min_width=120)
+                    style_reset = gr.Button("Use the mean style", size="md", min_width=120, visible=False)
                 view_names = ["Before and after", *(f"Grid: {across} × {down}" for across, down in axis_pairs)]
                 view_choice = gr.Radio(
                     view_names, value=view_names[0], type="index", label="View", visible=bool(axis_pairs)
@@ -77,22 +88,24 @@ def build_page(model: BaseTranslator, output_directory: Path) -> gr.Blocks:
                 grid = gr.Image(
                     show_label=False, interactive=False, buttons=["fullscreen"], elem_id="grid", visible=False
                 )
-        input_changes = [upload.upload, *(slider.change for slider in sliders)]
-        gr.on(input_changes, None, None, download, js=_HIDE_DOWNLOAD_JS)
+        controls = [upload, style_upload, *sliders]
+        style_reset.click(lambda: (None, uuid.uuid4().hex), None, [style_upload, refresh_id])
+        input_changes = [upload.upload, style_upload.upload, *(slider.change for slider in sliders)]
+        gr.on([*input_changes, style_reset.click], None, None, download, js=_HIDE_DOWNLOAD_JS)
         # Only this listener shows a result. Its calls never overlap, and the last one has the page's current inputs,
         # so a render that finishes after an input has changed is never offered.
         gr.on(
-            [page.load, *input_changes, view_choice.change, render_id.change],
+            [page.load, *input_changes, view_choice.change, refresh_id.change],
             update_outputs,
-            [session, upload, view_choice, *sliders],
-            [view, grid, download, status],
+            [view_choice, *controls],
+            [view, grid, download, status, style_reset],
             trigger_mode="always_last",
             show_progress="minimal",
             show_progress_on=status,  # On the image, the indicator would hide it during every slider movement.
             concurrency_limit=None,
         )
         button.click(lambda: gr.Button("Translating…", interactive=False), None, button).then(
-            render_result, [session, upload, *sliders], [render_id, button], show_progress="hidden"
+            render_result, controls, [refresh_id, button], show_progress="hidden"
         ).failure(reset_button, None, button)
     return page
 
@@ -113,7 +126,6 @@ def launch_page(page: gr.Blocks, port: int | None = None, open_browser: bool = F
         footer_links=[],
         theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
         head=Path(__file__).with_name("head.html").read_text(encoding="utf-8"),
-        css="#status [role=alert] { color: var(--error-text-color); }",
     )
     return address
 
