@@ -12,6 +12,7 @@ from pargan_tf.config.parameters import Values
 from pargan_tf.errors import ParganError, require_modules
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.storage.exports import IMAGE_INPUT, MAPS, OUTPUT, P_INPUT, STYLE_INPUT, locate_model, parse_metadata
+from pargan_tf.utils.parallel import CORE_COUNT
 
 require_modules("onnx", "onnxruntime")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime otherwise reports its use over the network.
@@ -98,7 +99,7 @@ class OnnxTranslator(BaseTranslator):
         if key not in self._sessions:
             content = _extract_subgraph(self._content, output) if output == MAPS else self._content
             options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = self.thread_count or _count_default_threads()
+            options.intra_op_num_threads = self.thread_count or (1 if multiprocessing.parent_process() else CORE_COUNT)
             options.log_severity_level = _FATAL_SEVERITY
             options.enable_mem_pattern = False  # It keeps a plan for every image size.
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Codecs and loaders need the CPU.
@@ -118,12 +119,6 @@ class _Sessions(dict[tuple[int, str], onnxruntime.InferenceSession]):
                 import ctypes
 
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
-
-
-def _count_default_threads() -> int:
-    if multiprocessing.parent_process():
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _extract_subgraph(content: bytes, output: str) -> bytes:

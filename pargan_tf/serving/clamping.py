@@ -19,5 +19,4 @@ def clamp_style(style: tf.Tensor, space: StyleSpace) -> tf.Tensor:
 
 
 def _clamp(values: tf.Tensor, low: np.ndarray, high: np.ndarray, default: np.ndarray) -> tf.Tensor:
-    """NaN fails both comparisons. Runtimes disagree on its minimum and maximum."""
-    return tf.where(values > low, tf.minimum(values, high), tf.where(values <= low, low, default))
+    return tf.where(tf.math.is_nan(values), default, tf.maximum(tf.minimum(values, high), low))

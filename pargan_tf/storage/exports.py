@@ -104,7 +104,7 @@ def parse_metadata(metadata: Mapping[str, str], path: Path) -> tuple[ModelCard, 
         content = json.loads(metadata["pargan"])
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise ParganError(f"{path} has format version {version}. Upgrade pargan-tf to open it.")
-        config = validate_settings(migrate_settings(content["card"].pop("config"), version), str(path))
+        config = validate_settings(migrate_settings(content["card"].pop("config")), str(path))
         items = tuple(Parameter(**item) for item in json.loads(metadata["parameters"]))
         style = content["card"].pop("style", None)
         parameters = Parameters(items, soft=not config.explicit)
