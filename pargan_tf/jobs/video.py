@@ -86,7 +86,7 @@ def _translate_frames(
     def convert_input(frame: av.VideoFrame) -> tuple[np.ndarray, av.VideoFrame]:
         return reader.to_pixels(frame), frame
 
-    def run_network(item: tuple[np.ndarray, av.VideoFrame]) -> tuple[Callable[[], np.ndarray], av.VideoFrame]:
+    def run_network(item: tuple[np.ndarray, Any]) -> tuple[Callable[[], np.ndarray], av.VideoFrame]:
         pixels, frame = item
         p = _interpolate_values(start, end, (frame.pts - first_timestamp) / max(last_timestamp - first_timestamp, 1))
         return translate(pixels, scale_values(model.parameters, p, scale_maps, *pixels.shape[:2])), frame

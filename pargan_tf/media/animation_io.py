@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -79,7 +79,7 @@ def write_animation(path: Path, animation: Animation, exif: bytes = b"") -> None
     distinct = {id(frame): frame for frame in animation.frames}
     images = dict(zip(distinct, map_in_threads(convert_frame, distinct.values()), strict=True))
     first, *rest = (images[id(frame)] for frame in animation.frames)
-    options = {} if animation.loop is None else {"loop": animation.loop}
+    options: dict[str, Any] = {} if animation.loop is None else {"loop": animation.loop}
     if is_gif and has_alpha:
         options["disposal"] = 2  # Otherwise earlier frames show through transparent pixels.
     with atomic_path(path) as partial:

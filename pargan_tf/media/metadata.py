@@ -63,7 +63,7 @@ def read_kept_exif(path: Path) -> bytes:
 
 def _select_tags(tags: Mapping[int, Any], names: str, nested: bool = False) -> Iterator[tuple[int, Any]]:
     """The tags among `names` that are not blank and that Pillow can write again."""
-    for tag in (_TAGS[name] for name in names.split()):
+    for tag in (getattr(_TAGS, name) for name in names.split()):
         with suppress(*_PARSING_ERRORS, AttributeError):
             value = tags[tag]
             if isinstance(value, str):

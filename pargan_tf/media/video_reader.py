@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import av.filter
 import numpy as np
 from av.video.reformatter import ColorPrimaries, Colorspace, Interpolation, VideoReformatter
 
