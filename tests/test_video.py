@@ -83,7 +83,7 @@ def write_frames(path, frames, codec="libx264", timestamps=None, matrix=None, au
         for name, value in (size | properties).items():
             setattr(stream.codec_context, name, value)
         stream.set_display_matrix(matrix)
-        audio_stream = audio and writer.add_stream(audio, 44100, layout="mono")
+        audio_stream = audio and writer.add_stream(audio, 48000, layout="mono")
         for timestamp, frame in zip(timestamps or range(len(frames)), frames, strict=True):
             frame.pts, frame.time_base = timestamp, Fraction(1, 25)
             writer.mux(stream.encode(frame))
@@ -244,6 +244,7 @@ def test_audio_is_copied_or_else_transcoded(tmp_path, name, muxer, codec, expect
         ("a.mts", "mov", "libx264", "pcm_s16le", "a.mts", "aac"),
         ("a.3gp", "3gp", "mpeg4", "aac", "a.3gp", "aac"),
         ("a.MPG", "vob", "mpeg2video", "ac3", "a.mp4", "ac3"),
+        ("a.mxf", "mxf", "mpeg2video", "pcm_s16le", "a.mp4", "aac"),
         ("a.flv", "flv", "libx264", "aac", "a.mp4", "aac"),
         ("a.wmv", "asf", "wmv2", "pcm_mulaw", "a.mp4", "aac"),
         ("a.h264", "h264", "libx264", None, "a.mp4", None),

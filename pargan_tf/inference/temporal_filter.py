@@ -55,7 +55,7 @@ class TemporalFilter:
         # Pillow shrinks bytes far faster than a runtime shrinks floats. The first frame's maps give the size.
         history, self._previous = self._previous, {}
         known = next(iter(history.values()), None)
-        can_shrink = known and len(known.maps) < len(pixels)
+        can_shrink = known and len(known.maps) < len(pixels) and not self._model.capabilities.fixed_size
         small = _resize_like(pixels, known.maps) if known and can_shrink else pixels
         encoding = self._model.encode(small)
 

@@ -28,7 +28,7 @@ def is_video_file(path: Path) -> bool:
     if suffix in _SOURCE_CODE_SUFFIXES and path.is_file():
         try:
             with path.open("rb") as file:
-                return b"\0" in file.read(4096)
+                return b"\0" in (header := file.read(4096)) or not header  # A failed recording is to be reported.
         except OSError:  # The job reports the file.
             return True
     return suffix in MUXER_BY_SUFFIX or suffix in _INPUT_ONLY_SUFFIXES

@@ -105,10 +105,13 @@ class VideoWriter:
 
     def _can_copy_stream(self, source: Any) -> bool:
         """Write a header to memory, since a muxer rejects some codecs only at that point."""
-        if self._container.format.name == "mpegts":
-            return source.codec_context.codec.canonical_name in _TRANSPORT_STREAM_CODECS
+        muxer, codec = self._container.format.name, source.codec_context.codec.canonical_name
+        if muxer == "mpegts":
+            return codec in _TRANSPORT_STREAM_CODECS
+        if muxer == "mp4" and codec.startswith("pcm_") and source.codec_context.layout.name.endswith(" channels"):
+            return False  # The muxer rejects PCM without a named layout, but only when the file is closed.
         try:
-            with av.open(io.BytesIO(), "w", self._container.format.name) as container:
+            with av.open(io.BytesIO(), "w", muxer) as container:
                 container.add_stream_from_template(source)
                 container.start_encoding()
         except (ValueError, av.FFmpegError):
