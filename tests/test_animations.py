@@ -5,7 +5,7 @@ from PIL import Image, ImageSequence
 import pargan_tf
 from pargan_tf.media import animation_io
 from tests.fake_model import list_names
-from tests.helpers import compute_difference, save_image
+from tests.helpers import compute_difference, make_photo, save_image
 
 DURATIONS = [40, 120, 70]
 
@@ -44,6 +44,17 @@ def test_a_gif_that_plays_once_still_does_and_a_still_one_is_an_image(tmp_path, 
     pargan("translate", "builtin:night", tmp_path / "in", "--p", "night=1", "--out", tmp_path / "out")
     assert list_names(tmp_path / "out") == ["once.gif", "still.png"]
     assert animation_io.read_animation(tmp_path / "out/once.gif")[1:] == (DURATIONS, None)
+
+
+@pytest.mark.parametrize("has_alpha", [False, True])
+def test_a_dark_gif_keeps_its_levels_and_its_transparent_pixels(tmp_path, has_alpha):
+    frames = [make_photo(64, 64, seed, 4) // 16 for seed in range(3)]
+    for frame in frames:
+        frame[..., 3] = 255 * (frame[..., 3] >= 8 * has_alpha)
+    animation_io.write_animation(tmp_path / "a.gif", animation_io.Animation(frames, DURATIONS))
+    for frame, result in zip(frames, animation_io.read_animation(tmp_path / "a.gif").frames, strict=True):
+        assert compute_difference(frame[..., :3], result[..., :3])[frame[..., 3] > 0].mean() < 0.7
+        assert not has_alpha or np.array_equal(frame[..., 3], result[..., 3])
 
 
 def test_other_readers_say_that_they_use_the_first_frame(tmp_path, pargan):

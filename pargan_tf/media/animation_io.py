@@ -19,6 +19,7 @@ from pargan_tf.utils.files import atomic_path
 from pargan_tf.utils.parallel import map_in_threads
 
 MAX_ANIMATION_PIXELS = 500_000_000  # Over all frames, which Pillow's writers hold in memory.
+_TRANSPARENT_INDEX = 255
 
 
 class Animation(NamedTuple):
@@ -61,6 +62,16 @@ def read_animation(path: Path) -> Animation:
     return Animation(frames, durations, loop)
 
 
+def _quantize(image: Image.Image) -> Image.Image:
+    """Pillow's default octree would leave a night scene only a few dark colors."""
+    result = image.convert("RGB").quantize(_TRANSPARENT_INDEX, Image.Quantize.MEDIANCUT)
+    if image.mode == "RGBA":
+        result.putpalette(bytes(result.getpalette() or ()).ljust(3 * 256, b"\0"))
+        result.paste(_TRANSPARENT_INDEX, mask=Image.fromarray(np.asarray(image)[..., 3] < 128))
+        result.info["transparency"] = _TRANSPARENT_INDEX
+    return result
+
+
 def write_animation(path: Path, animation: Animation, exif: bytes = b"") -> None:
     """Write an animation atomically.
 
@@ -74,7 +85,7 @@ def write_animation(path: Path, animation: Animation, exif: bytes = b"") -> None
 
     def convert_frame(pixels: np.ndarray) -> Image.Image:
         image = Image.fromarray(pixels).convert("RGBA" if has_alpha else "RGB")
-        return image.quantize() if is_gif and not has_alpha else image  # Choosing palettes takes most of the time.
+        return _quantize(image) if is_gif else image
 
     distinct = {id(frame): frame for frame in animation.frames}
     images = dict(zip(distinct, map_in_threads(convert_frame, distinct.values()), strict=True))
