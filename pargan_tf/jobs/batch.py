@@ -60,11 +60,11 @@ def translate_files(
         for source, stem in compute_output_stems(inputs).items()
     }
     translator, index = FileTranslator(model, scale_maps), OutputIndex(output_directory, "translate", overwrite)
-    settings_hash = hash_values(translator.model_hash, start, end)
+    settings_digest = hash_values(translator.model_hash, start, end)
 
     def translate_file(source: Path) -> None:
         name, _, origin = outputs[source]
-        record = OutputRecord(index.command, origin, hash_input(source), settings_hash)
+        record = OutputRecord(index.command, origin, hash_input(source), settings_digest)
         if not index.check_outdated(name, record, "images"):
             return
         if source in clip_suffixes:
