@@ -26,6 +26,7 @@ def augment(run_fake):  # noqa: F811
     return lambda words="", status=0: run_fake("augment", f"set --out out --p night=0.3:1 {words}", status)
 
 
+@pytest.mark.slow
 def test_the_manifest_is_true(tmp_path, pargan, fast_model):
     for name in ("a.bmp", "sub/b.png", "=1+1.png"):
         save_image(tmp_path / "set" / name)
@@ -127,6 +128,16 @@ def test_originals_keep_their_names_beside_copies_that_would_collide(augment):
     labels = {name: content for name, content in read_files(OUT).items() if name.endswith(".txt")}
     assert labels == {"a.txt": b"a", "a_aug_0.txt": b"a", "a_0.txt": b"a_0", "a_0_0.txt": b"a_0"}
     assert (OUT / "a_0.jpg").read_bytes() == Path("set/a_0.jpg").read_bytes() and (OUT / "a_aug_0.png").exists()
+
+
+def test_class_kinds_and_the_lighting_decision_are_printed_and_recorded(augment):
+    write_file(Path("set/a.txt"), "0 .5 .5 .5 .5\n1 .2 .2 .2 .2")
+    write_file(Path("set/classes.txt"), "zorb\nkite")
+    printed = augment("--class-kind zorb=vehicle --lighting")
+    assert "lighting is on" in printed and "zorb (vehicle)" in printed and "kite" in printed
+    assert {row["lighting"] for row in read_manifests(OUT)} == {"on"}
+    assert "lighting is off" in augment() and {row["lighting"] for row in read_manifests(OUT)} == {"off"}
+    assert "--class-kind" in augment("--class-kind zorb=boat", 1)
 
 
 def test_too_many_copies_are_refused_before_the_model_loads(augment, monkeypatch):

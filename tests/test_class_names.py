@@ -61,5 +61,9 @@ def test_another_data_sets_names_are_not_used(tmp_path, files, directory):
     assert read_category(tmp_path, files, directory) == "1"
 
 
+def test_a_list_from_windows_is_latin_1(tmp_path):
+    assert read_category(tmp_path, {"set/classes.txt": "Pkw\nAnhänger".encode("cp1252")}, "set") == "Anhänger"
+
+
 def test_numbers_in_names_are_not_indices(tmp_path):
     assert read_category(tmp_path, {"set/classes.txt": "30 limit\n50 limit\n"}, "set") == "50 limit"

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -158,5 +159,5 @@ class OutputDirectoryMachine(RuleBasedStateMachine):
                     assert image.name[0] == annotation["caption"] and image.exists()
 
 
-TestOutputDirectory = OutputDirectoryMachine.TestCase
+TestOutputDirectory = pytest.mark.slow(OutputDirectoryMachine.TestCase)
 TestOutputDirectory.settings = settings(max_examples=25, stateful_step_count=20)

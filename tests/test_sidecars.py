@@ -80,6 +80,10 @@ LAYOUTS = {
         "cam1/{}<_0>.png": PHOTO,
     },
     "jpeg_masks": {"scans/{}<_0>.jpg": PHOTO, "polyps/{}<_0>.jpg": 255 * make_mask(0)},
+    "jpeg_colors": {
+        "a/{}<_0>.jpg": PHOTO,
+        "b/{}<_0>.jpg": np.uint8([[128, 64, 128], [0, 0, 142]])[np.kron(make_mask(0), np.ones((8, 8), int))],
+    },
     "arrays": {
         "{}<_0>.jpg": PHOTO,
         "{}<_0>.npy": encode_array(np.random.default_rng(0).random((24, 32), np.float32)),
@@ -238,6 +242,14 @@ def test_the_old_pixels_are_never_carried(dataset, output_directory, name, encod
     write_file(dataset / name, encode_pixels(read_rgb(dataset / "images/a.png")))
     assert [name in error for error in run_augment(dataset, output_directory)] == [True] * is_reported
     assert list_names(output_directory) == ["images/a_0.png", "labels/a_0.txt", "manifest.csv"]
+
+
+def test_a_carried_file_that_becomes_a_cache_is_removed(dataset, output_directory):
+    write_tree(dataset, {"a.png": PHOTO, "a.npy": encode_array(np.arange(3))})
+    run_augment(dataset, output_directory)
+    assert (output_directory / "a_0.npy").exists()
+    write_file(dataset / "a.npy", encode_array(read_rgb(dataset / "a.png")))
+    assert run_augment(dataset, output_directory) == [] and not (output_directory / "a_0.npy").exists()
 
 
 FRAME_REFERENCES = {

@@ -11,7 +11,7 @@ from typing import Any
 
 from pargan_tf.annotations.boxes import parse_numbers
 from pargan_tf.data.file_index import normalize_path
-from pargan_tf.data.names import Split, fold_name
+from pargan_tf.data.names import Split, fold_name, to_unicode
 from pargan_tf.errors import ParganError
 from pargan_tf.utils.documents import read_yaml
 
@@ -35,7 +35,8 @@ def is_class_list(path: Path) -> bool:
 def read_class_list(path: Path) -> ClassNames:
     """A name on each line, or an index and a name in either order. Lines that start with `#` are comments."""
     content = path.read_bytes()
-    lines = [line.strip() for line in content.decode(json.detect_encoding(content), "replace").splitlines()]
+    text = to_unicode(content.decode(json.detect_encoding(content), "surrogateescape"))
+    lines = [line.strip() for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
     if len(lines) == 1 and not lines[0][0].isdecimal():
         lines = [name.strip() for name in lines[0].split(",")]
@@ -101,7 +102,9 @@ def _list_sources(directory: Path) -> list[Path]:
 
 def _read_source(path: Path) -> tuple[ClassNames, dict[str, Any]]:
     """The names in a file, and its content if it is YAML."""
-    with suppress(OSError, ParganError):  # A malformed file inside the data set is reported by its reader.
+    with suppress(
+        OSError, UnicodeError, ParganError
+    ):  # A malformed file inside the data set is reported by its reader.
         if _is_text_list(path):
             return read_class_list(path), {}
         content = read_yaml(path)

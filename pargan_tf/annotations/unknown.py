@@ -22,7 +22,7 @@ _MANIFEST_NAME = re.compile(r"manifest(-\d+of\d+)?\.csv")
 
 def read_unknown_file(file: LabelFile, index: ImageIndex) -> Annotation | None:
     """None for a file that is no part of the labels, such as a script, an archive or an earlier manifest."""
-    if _DESCRIPTION_NAME.fullmatch(file.path.name.casefold()):
+    if _DESCRIPTION_NAME.fullmatch(file.path.name.casefold()) and not index.match_sidecar(file.relative):
         return Document(file)
     if _MANIFEST_NAME.fullmatch(file.path.name) and file.lines and file.lines[0].startswith("source,output,"):
         return None

@@ -11,7 +11,8 @@ from pargan_tf.storage.output_records import OutputRecord, hash_path
 
 def list_superseded(index: OutputIndex, plan: AugmentPlan, completed: Collection[Path]) -> dict[str, OutputRecord]:
     """The earlier outputs of the `completed` images that `plan` does not have."""
-    planned, origins, label_origins = set(), {plan.origins[image] for image in completed}, {""}
+    planned, origins = set(), {plan.origins[image] for image in completed}
+    label_origins = {"", *map(hash_path, plan.dataset.caches)}  # A label file can turn out to hold the pixels.
     for image in completed:
         label_origins.update(hash_path(sidecar.path) for sidecar in plan.dataset.sidecars.get(image, ()))
         for variant, sidecars in plan.list_outputs(image):

@@ -20,9 +20,10 @@ _MAX_NOISY_VALUE_COUNT, _MAX_FLAT_VALUE_COUNT = 32, 1024
 _MIN_FLAT_FRACTION = 0.7
 _MIN_BINARY_FRACTION, _JPEG_TOLERANCE = 0.97, 32
 _MIN_SMOOTH_FRACTION, _MIN_GRADUAL_FRACTION = 0.9, 0.5
+_MIN_DOMINANT_FRACTION, _MIN_FILLED_FRACTION = 0.02, 0.6
 _MIN_AFFIX_FRACTION = 0.1
 MIN_RENDITION_CORRELATION = 0.9
-_MEASUREMENT_WORD = re.compile(r"(?<![a-z])(depths?|disp|disparity|normals|flow)(?![a-z])")
+_MEASUREMENT_WORD = re.compile(r"(?<![a-z])(depths?|disp|disparity)(?![a-z])|(^|/)(normals|flow)[_/]")
 
 
 class _Content(IntEnum):
@@ -72,7 +73,7 @@ def has_flat_values(values: np.ndarray) -> bool:
     """Whether `[H, W]` or `[H, W, C]` has very few values, or some hundreds in uniform regions."""
     step = -(-max(values.shape[:2]) // _MAX_SAMPLED_SIDE)
     pixels = np.atleast_3d(values)
-    codes = pixels[::step].astype(np.float64) @ 256.0 ** np.arange(pixels.shape[-1])
+    codes = _encode_colors(pixels[::step])
     value_count = len(np.unique(codes[:, ::step]))
     if value_count <= min(_MAX_NOISY_VALUE_COUNT, codes.size / 8):
         return True
@@ -110,7 +111,7 @@ def _classify_series(root: Path, members: list[Path]) -> _Content:
         with suppress(UnreadableImageError), open_image(root / member) as image:
             if image.format in ("HEIF", "AVIF"):  # Slow to decode, and no format for labels.
                 return _Content.PHOTO
-            if _MEASUREMENT_WORD.search(str(member).casefold()):
+            if _MEASUREMENT_WORD.search(member.as_posix().casefold()):
                 return max(_classify_image(image), _Content.MEASUREMENT)
             image.draft(None, (_MAX_SAMPLED_SIDE, _MAX_SAMPLED_SIDE))
             return _classify_image(image)
@@ -123,9 +124,9 @@ def _classify_series(root: Path, members: list[Path]) -> _Content:
 def _classify_image(image: Image.Image) -> _Content:
     values = np.asarray(image)
     is_gray = values.ndim == 2
-    if image.format == "JPEG":  # It blurs a mask's edges and flattens a dark photo, so only black and white count.
+    if image.format == "JPEG":  # It blurs a mask's edges and flattens a dark photo.
         levels = np.atleast_3d(values)[..., :3]
-        if _is_binary(levels.min(-1), levels.max(-1)):
+        if _is_binary(levels.min(-1), levels.max(-1)) or _has_dominant_colors(levels):
             return _Content.FLAT_COLORS
     elif has_flat_values(values):
         return _Content.FLAT_INDICES if is_gray else _Content.FLAT_COLORS
@@ -138,6 +139,20 @@ def _is_binary(lowest: np.ndarray, highest: np.ndarray) -> bool:
     is_black, is_white = highest < _JPEG_TOLERANCE, lowest > 255 - _JPEG_TOLERANCE
     is_pure = (highest - lowest).max() < _JPEG_TOLERANCE and 2 * (highest <= 2).sum() >= is_black.sum()
     return bool(is_pure and is_white.any() and (is_black | is_white).mean() >= _MIN_BINARY_FRACTION)
+
+
+def _has_dominant_colors(pixels: np.ndarray) -> bool:
+    """Whether a few exact colors fill most of `[H, W, C]`, and two of them, unlike a night's, are far apart."""
+    codes, counts = np.unique(_encode_colors(pixels), return_counts=True)
+    is_dominant = counts >= _MIN_DOMINANT_FRACTION * counts.sum()
+    colors = codes[is_dominant, None] // 256 ** np.arange(pixels.shape[-1]) % 256
+    is_filled = counts[is_dominant].sum() >= _MIN_FILLED_FRACTION * counts.sum()
+    return bool(is_filled and np.ptp(colors, 0).max() >= 2 * _JPEG_TOLERANCE)
+
+
+def _encode_colors(pixels: np.ndarray) -> np.ndarray:
+    """One number for each pixel of `[H, W, C]`."""
+    return pixels @ 256.0 ** np.arange(pixels.shape[-1])
 
 
 def _is_smooth(plane: np.ndarray) -> bool:
