@@ -42,6 +42,7 @@ def test_sweep_statistics_are_finite_and_bounded(levels):
     assert sweep_range <= 10 * mean_step + 1e-9
 
 
+@pytest.mark.slow
 def test_the_command_sweeps_each_free_parameter_and_logs_progress(fast_model, pargan, tmp_path, monkeypatch):
     monkeypatch.setattr(lpips, "Lpips", PixelDistance)
     data, path = write_domains(tmp_path / "data", ("day", "night", "rain")), tmp_path / "result.json"

@@ -39,6 +39,7 @@ def test_output_has_the_inputs_size_and_alpha(models, height, width, channels):
 
 @settings(max_examples=25)
 @given(sides, st.integers(1, 700))
+@pytest.mark.slow
 def test_a_fast_model_at_zero_is_the_identity(models, height, width):
     pixels = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
     np.testing.assert_array_equal(models["fast"].translate(pixels, {"night": 0}), pixels)
