@@ -140,6 +140,14 @@ def test_class_kinds_and_the_lighting_decision_are_printed_and_recorded(augment)
     assert "--class-kind" in augment("--class-kind zorb=boat", 1)
 
 
+def test_copies_whose_records_have_no_cells_are_still_owned(augment):
+    augment()
+    [log] = OUT.glob(".pargan-outputs/*.jsonl")
+    entries = [json.loads(line) for line in log.read_text().split("\n") if line]
+    log.write_text("\n".join(json.dumps([*entry[:2], [*entry[2][:9], 1, ""], entry[3]]) for entry in entries))
+    assert "6 replaced" in augment("--seed 1")
+
+
 def test_too_many_copies_are_refused_before_the_model_loads(augment, monkeypatch):
     for index in range(100):
         write_file(Path(f"set/{index}.png"), b"")
