@@ -13,7 +13,9 @@ from pargan_tf.compat import convert_to_litert, get_sublayers, keras, tf
 from pargan_tf.errors import require_modules
 from pargan_tf.inference.translator import Translator
 from pargan_tf.layers.normalization import InstanceNormalization
-from pargan_tf.ops.maps import MAP_CHANNELS
+from pargan_tf.models.generators.map_generator import MapGenerator
+from pargan_tf.ops.maps import MAP_CHANNELS, Maps
+from pargan_tf.ops.resample import to_grayscale
 from pargan_tf.serving.clamping import clamp_p, clamp_style
 from pargan_tf.serving.model_card import read_licenses
 from pargan_tf.serving.saved_model import track_variables
@@ -40,7 +42,7 @@ def _trace_graph(model: Translator, size: Size | None, has_style: bool) -> tf.ty
         if not model.capabilities.has_maps:
             return {OUTPUT: model.decode_tensor(encoding, scaled_p, style)}
         maps = tf.identity(model.compute_maps_tensor(encoding, scaled_p, style), MAPS)  # Video is filtered here.
-        return {OUTPUT: model.apply_maps_tensor(encoding, maps)}
+        return {OUTPUT: _relight_pixels(model.generator, image, Maps.from_tensor(maps))}
 
     batch, height, width = (1, size.height, size.width) if size else (None, None, None)
     return tf.function(translate, autograph=False).get_concrete_function(
@@ -48,6 +50,18 @@ def _trace_graph(model: Translator, size: Size | None, has_style: bool) -> tf.ty
         tf.TensorSpec((batch, len(model.parameters)), name=P_INPUT),
         *([tf.TensorSpec((batch, *space.shape), name=STYLE_INPUT)] if space else []),
     )
+
+
+def _relight_pixels(generator: MapGenerator, image: tf.Tensor, maps: Maps) -> tf.Tensor:
+    """`generator.apply_maps` from uint8 to uint8, in under half the passes over the full-size image.
+
+    The change of scale goes into the small maps, and a subclass's compression of values that are then clipped is
+    skipped.
+    """
+    x = tf.cast(image, tf.float32)
+    offset = 127.5 * maps.offset + 1.5 - tf.exp(maps.log_gain)  # This includes the 0.5 that makes the cast round.
+    y = MapGenerator.apply_maps(generator, to_grayscale(x) if generator.grayscale else x, maps._replace(offset=offset))
+    return tf.cast(tf.clip_by_value(y, 0, 255), tf.uint8)
 
 
 def _fuse_normalizations(layer: keras.layers.Layer) -> None:

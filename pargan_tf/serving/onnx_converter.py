@@ -26,7 +26,6 @@ _ELEMENTWISE = {
     "BiasAdd": "Add",
     "FloorMod": "Mod",
     "IsNan": "IsNaN",
-    "Maximum": "Max",
     "Minimum": "Min",
     "RealDiv": "Div",
     "SelectV2": "Where",
@@ -114,6 +113,15 @@ class GraphConverter:
     def _convert_elementwise(self, op: tf.Operation, op_type: str | None = None, **attributes: Any) -> _Result:
         operands, channels_first = self._get_operands(op.inputs)
         return self._add(op_type or _ELEMENTWISE[op.type], *operands, **attributes), channels_first
+
+    def _convert_maximum(self, op: tf.Operation) -> _Result:
+        """With scalar bounds, the maximum of a minimum is one pass."""
+        (x, low), channels_first = self._get_operands(op.inputs)
+        if op.outputs[0].dtype.is_floating and (operands := self.builder.get_operands(x, "Min")):
+            bounds = [self.builder.constants.get(value) for value in (low, operands[1])]
+            if all(bound is not None and not bound.ndim for bound in bounds):
+                return self._add("Clip", operands[0], low, operands[1]), channels_first
+        return self._add("Max", x, low), channels_first
 
     def _convert_directly(self, op: tf.Operation, op_type: str, **attributes: Any) -> str:
         return self._add(op_type, *map(self.get_value, op.inputs), **attributes)
@@ -356,6 +364,7 @@ class GraphConverter:
         "GatherV2": _convert_gather,
         "LeakyRelu": lambda self, op: self._convert_elementwise(op, "LeakyRelu", alpha=op.get_attr("alpha")),
         "MatMul": _convert_matmul,
+        "Maximum": _convert_maximum,
         "MaxPool": lambda self, op: self._convert_pool(op, "MaxPool"),
         "MirrorPad": _convert_pad,
         "OneHot": _convert_one_hot,
