@@ -4,7 +4,7 @@ import pickle
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -228,5 +228,13 @@ def test_other_commands_take_or_refuse_an_onnx_file(exported, pargan, tmp_path):
     assert "rain: 0 to 1, default 0" in pargan("info", exported.path)
     pargan("sweep", exported.path, save_image(tmp_path / "a.png"), "--out", tmp_path / "strips.png")
     assert read_image(tmp_path / "strips.png").shape[1] > 5 * 256
-    for arguments in (["export", exported.path], ["report", exported.path]):
-        assert "can only translate" in pargan(*arguments, "--out", tmp_path / "out", expect=1)
+    assert "can only translate" in pargan("export", exported.path, "--out", tmp_path / "out", expect=1)
+
+
+def test_the_exporters_refuse_a_model_without_a_generator(exported, tmp_path):
+    from pargan_tf.serving.file_export import export_file
+    from pargan_tf.serving.saved_model import export_saved_model
+
+    for export in (export_saved_model, partial(export_file, export_format="onnx")):
+        with pytest.raises(ParganError, match="Exporting"):
+            export(exported, tmp_path)

@@ -17,7 +17,6 @@ from pargan_tf.models.factory import build_generator
 from pargan_tf.models.generators.base import Encoding
 from pargan_tf.models.generators.map_generator import MapGenerator
 from pargan_tf.models.weights import assign_variables, get_named_variables, read_variables
-from pargan_tf.ops.maps import Maps
 from pargan_tf.ops.resample import to_signed, to_uint8
 from pargan_tf.storage import runs
 from pargan_tf.storage.checkpoint_weights import read_inverse_weights
@@ -152,9 +151,6 @@ class Translator(BaseTranslator):
 
     def _complete_style(self, style: tf.Tensor | None, p: tf.Tensor) -> tf.Tensor | None:
         return tf.zeros_like(p)[..., None] + self.style if style is None and self.style is not None else style
-
-    def apply_maps_tensor(self, encoding: Encoding, maps: tf.Tensor) -> tf.Tensor:
-        return to_uint8(self.generator.apply_maps(encoding[0], Maps.from_tensor(maps)))
 
 
 def _check_process() -> None:

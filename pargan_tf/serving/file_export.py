@@ -42,6 +42,7 @@ def export_file(
     Example:
         export_file(pargan_tf.load("runs/day2night"), Path("night.onnx"), "onnx")
     """
+    model.get_generator("Exporting")
     inputs = inputs or GraphInputs()
     if inputs.size:
         model.check_size(inputs.size.height, inputs.size.width)

@@ -37,6 +37,7 @@ def export_saved_model(model: Translator, base: Path, target: str = "cpu") -> Pa
     Example:
         export_saved_model(pargan_tf.load("runs/day2night"), Path("models/day2night"))
     """
+    model.get_generator("Exporting")
     # A traced function refers to its variables weakly, so their owner needs a name.
     served = Translator(model.card, model.get_weights(), cpu_optimized=target == "cpu", xla=False)
     signatures = _make_signatures(served)
