@@ -9,7 +9,7 @@ from pargan_tf.lighting.lamps import GREEN, LAMP_TINT, RED, WHITES, LampCanvas, 
 from pargan_tf.lighting.planes import build_window, get_length_unit, select_quantile, to_gray, to_planes
 
 # Lengths are in the units of `get_length_unit`.
-_CELL_SIZE, _SAMPLES_PER_CELL = 6, 3
+_CELL_SIZE, _SAMPLES_PER_CELL = 7, 3
 _MAX_DISTANT_HEIGHT = 22
 _MIN_DETAIL = 0.035  # The standard deviation of a cell's levels. The sky, the road and near walls are flatter.
 _MAX_STREET_LAMP_COUNT = 12
