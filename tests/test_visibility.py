@@ -12,6 +12,7 @@ from pargan_tf.annotations.boxes import Box, parse_corner_and_size, scale_extent
 from pargan_tf.data.images import read_image
 from pargan_tf.inference.labelled import CopyInputs, finish_copy, iter_draws
 from pargan_tf.lighting.masks import find_mask_boxes
+from pargan_tf.lighting.tone import limit_object_tones, measure_lamp_fraction
 from pargan_tf.lighting.visibility import find_invisible_boxes, measure_contrast, restore_visibility
 from tests.fake_model import darken_image, read_files, read_manifests, run_fake, write_file, write_labels  # noqa: F401
 from tests.fake_translator import LinearTranslator
@@ -115,9 +116,9 @@ def test_draws_are_bounded(run_fake):  # noqa: F811
 def test_the_earliest_draw_with_the_fewest_invisible_boxes_is_selected():
     source = np.hstack([make_frame()] * 2)
     copy = CopyInputs([{"night": value} for value in range(4)], [BOX, Box(120, 10, 140, 30)])
-    half_black = source.copy()
-    half_black[:, :100] = 0
-    draw = finish_copy(LinearTranslator(), source, [source * 0, half_black, half_black, source * 0], copy)
+    half_flat = source.copy()
+    half_flat[:, :100] = 100
+    draw = finish_copy(LinearTranslator(), source, [source * 0, half_flat, half_flat, source * 0], copy)
     assert (draw.p, draw.weakened_boxes, draw.invisible_boxes, draw.draw_count) == ({"night": 1}, [BOX], [], 4)
 
 
@@ -159,6 +160,22 @@ def test_a_generated_lamp_is_removed_from_a_person_but_not_from_the_scene(lighti
     result = finish_copy(LinearTranslator(), source, [translation], copy).pixels
     assert result[person.region].max() < 100 and result[40:46, 250:256].min() == 255
     np.testing.assert_array_equal(finish_copy(LinearTranslator(), source, [source // 5], copy).pixels, source // 5)
+
+
+def test_a_part_of_an_animal_that_the_generator_blacked_out_returns():
+    source, giraffe = make_photo(256, 320) // 2 + 100, Box(40, 40, 100, 200, "giraffe")
+    translation = source // 4
+    translation[40:90, 40:100] = translation[40:90, 250:300] = 0
+    result = finish_copy(LinearTranslator(), source, [translation], CopyInputs([{}], [giraffe])).pixels
+    assert result[45:85, 45:95].max(-1).min() >= 6 and not result[40:90, 250:300].any()
+
+
+@given(st.floats(0.02, 0.4), st.floats(1, 2.5), st.integers(0, 9))
+def test_a_plain_tone_curve_is_left_as_it_is(gain, exponent, seed):
+    source = make_photo(96, 128, seed)
+    translation = np.rint(255 * gain * (source / 255) ** exponent).astype(np.uint8)
+    np.testing.assert_array_equal(limit_object_tones(source, translation, [BOX]), translation)
+    assert measure_lamp_fraction(source, translation) == 0
 
 
 @pytest.mark.parametrize("palette", [np.uint8([0, 1, 2]), np.uint16([700, 0, 26001]), np.uint8(np.eye(3) * 255)])

@@ -8,7 +8,6 @@ import numpy as np
 from pargan_tf.annotations.boxes import Box
 from pargan_tf.compat import tf
 from pargan_tf.errors import ParganError
-from pargan_tf.inference.base_translator import compute_style_code
 from pargan_tf.inference.element_labels import BOX_FORMATS, convert_to_corners, find_labels
 from pargan_tf.inference.labelled import finish_copy
 from pargan_tf.inference.samples import SEED_LIMIT, ClassNames, ModelLike, ParameterRanges, SampleTranslator
@@ -113,9 +112,9 @@ class _BatchTranslator:
             return tf.ensure_shape(rows, (None, *shape))
 
         p = draw_tensor(lambda seed: list(self._samples.draw_values(seed).values()), (len(model.parameters),))
-        if not self._samples.has_random_style:
+        if not self._samples.has_random_style or (space := model.card.style) is None:
             return model.translate_tensor(images, p)
-        style = draw_tensor(lambda seed: compute_style_code(model.card, seed), model.card.style.shape)
+        style = draw_tensor(space.draw, space.shape)
         return model.translate_tensor(images, p, style)
 
     def _read_labels(self, size: tuple[int, int], labels: dict[str, np.ndarray]) -> list[Box]:

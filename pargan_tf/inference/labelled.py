@@ -10,8 +10,8 @@ from pargan_tf.annotations.boxes import Box
 from pargan_tf.config.parameters import Values
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.procedural import ProceduralNight
-from pargan_tf.lighting.generated_lamps import measure_lamp_fraction, remove_lamps
 from pargan_tf.lighting.road import add_lighting
+from pargan_tf.lighting.tone import limit_object_tones, measure_lamp_fraction
 from pargan_tf.lighting.visibility import find_faint_boxes, find_invisible_boxes, restore_visibility
 
 VERSION = 3  # Increment it when the same `CopyInputs` give other pixels.
@@ -77,7 +77,7 @@ def finish_copy(
     is_procedural, best = isinstance(model, ProceduralNight), None
     unlit_boxes = [box for box in copy.boxes if not box.kind and not is_procedural]
     for draw_count, (p, translation) in enumerate(zip(copy.candidates, translations, strict=True), 1):
-        pixels = remove_lamps(source, translation, unlit_boxes)
+        pixels = limit_object_tones(source, translation, unlit_boxes)
         if copy.lighting_seed:
             pixels = add_lighting(source, pixels, copy.boxes, copy.lighting_seed, is_procedural, copy.has_scenery)
         if not (faint_count := len(find_faint_boxes(source, pixels, copy.boxes))):

@@ -17,6 +17,7 @@ from pargan_tf.inference.labelled import CopyInputs, draws_lamps, iter_draws
 from pargan_tf.lighting.kinds import ClassKinds
 from pargan_tf.lighting.masks import find_mask_boxes
 from pargan_tf.lighting.road import is_mostly_traffic, is_road_scene
+from pargan_tf.utils.console import log_info
 
 ModelLike = BaseTranslator | str | PathLike
 ParameterRanges = Mapping[str, float | tuple[float, float]]
@@ -138,7 +139,9 @@ class SampleTranslator:
 
     def _probe_model(self) -> bool:
         scenes = (render_scene(seed, self.model.config.size) for seed in range(_PROBED_SCENE_COUNT))
-        return draws_lamps(self.model, scenes, self._low, self._high)
+        if not (has_lamps := draws_lamps(self.model, scenes, self._low, self._high)):
+            log_info("Road lighting is off: the model draws no night with lamps of its own. lighting=True forces it.")
+        return has_lamps
 
 
 def _index_class_names(class_names: ClassNames | None) -> dict[int, str]:

@@ -116,7 +116,8 @@ def _is_label_list(value: Any) -> bool:
 
 def _find_image_indices(items: list[tuple[str, Any]]) -> list[int]:
     """`items` are a sample's leaves, each with its dict key. A gray or palette PIL image may be a mask."""
-    certain, possible = [], []
+    certain: list[int] = []
+    possible: list[int] = []
     for index, (key, leaf) in enumerate(items):
         if isinstance(leaf, tv_tensors.TVTensor):
             certain += [index] if isinstance(leaf, tv_tensors.Image | tv_tensors.Video) else []

@@ -1,10 +1,11 @@
 """The boxes of the objects in a segmentation mask."""
 
 import math
+from itertools import chain
 
 import numpy as np
 
-from pargan_tf.annotations.boxes import Box, scale_extents
+from pargan_tf.annotations.boxes import Box, parse_points, scale_extents
 
 _MAX_SIDE = 512
 _MAX_RUN_COUNT = 30_000  # A label map has far fewer; a depth map or a photo has more.
@@ -50,7 +51,7 @@ def find_mask_boxes(mask: np.ndarray, size: tuple[int, int]) -> list[Box]:
     [indices] = np.nonzero(~is_background & (sample_counts >= _MIN_SAMPLE_COUNT))
     largest = indices[np.argsort(-sample_counts[indices], kind="stable")[:_MAX_BOX_COUNT]]
     corners = (step * np.stack([left, top, right, bottom], -1)[largest]).tolist()
-    return sorted(scale_extents(((*row, "") for row in corners), (mask.shape[1], mask.shape[0]), size))
+    return sorted(scale_extents(chain.from_iterable(map(parse_points, corners)), (mask.shape[1], mask.shape[0]), size))
 
 
 def _label_components(node_count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:

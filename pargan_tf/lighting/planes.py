@@ -63,7 +63,7 @@ def reduce_plane(plane: np.ndarray, cell_size: float) -> np.ndarray:
 
 
 def resize_plane(plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return np.asarray(Image.fromarray(plane).resize(shape[::-1], Image.Resampling.BILINEAR))
+    return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
 def build_window(box: Box, edge_fraction: float) -> np.ndarray:

@@ -86,7 +86,7 @@ class Scenery:
     def _add_distant_lamps(self, canvas: LampCanvas) -> None:
         """Points of light from traffic and buildings, only beside labelled objects that are distant themselves."""
         random, unit = canvas.random, self._unit
-        for _ in range(min(random.integers(30, 80), 12 * len(self._distant_boxes))):
+        for _ in range(min(int(random.integers(30, 80)), 12 * len(self._distant_boxes))):
             x, y = self._distant_boxes[int(random.random() * len(self._distant_boxes))].center
             x, y = x + unit * random.uniform(-24, 24), y + unit * random.uniform(-16, 4)
             if self._is_candidate(self._has_detail, x, y):
@@ -113,4 +113,4 @@ class Scenery:
 
 def _average_cells(samples: np.ndarray) -> np.ndarray:
     rows = samples.reshape(-1, _SAMPLES_PER_CELL, samples.shape[1]).sum(1)
-    return sum(rows[:, index::_SAMPLES_PER_CELL] for index in range(_SAMPLES_PER_CELL)) / _SAMPLES_PER_CELL**2
+    return np.sum([rows[:, index::_SAMPLES_PER_CELL] for index in range(_SAMPLES_PER_CELL)], 0) / _SAMPLES_PER_CELL**2

@@ -60,9 +60,9 @@ def add_vehicle(canvas: LampCanvas, box: Box, nearer_boxes: Sequence[Box]) -> No
     view = classify_view(canvas.source, box)
     list_lamps = _list_side_lamps if view.end == "side" else _list_end_lamps
     aspect_ratio = draw_log_uniform(canvas.random, 0.7, 2)
-    for x, y, *appearance in list_lamps(canvas, box, view):
+    for x, y, radius, color, peak in list_lamps(canvas, box, view):
         if not is_in_any_box(x, y, nearer_boxes):
-            canvas.add_lamp(x, y, *appearance, aspect_ratio)
+            canvas.add_lamp(x, y, radius, color, peak, aspect_ratio)
 
 
 def _list_side_lamps(canvas: LampCanvas, box: Box, view: VehicleView) -> list[tuple]:
@@ -103,7 +103,7 @@ def _list_end_lamps(canvas: LampCanvas, box: Box, view: VehicleView) -> list[tup
 
 def _add_highlights(canvas: LampCanvas, box: Box) -> None:
     """Specular reflections of street lamps, on the brightest parts of a vehicle."""
-    random, color, step = canvas.random, canvas.choose_white(), max(box.height // _SAMPLED_HEIGHT, 1)
+    random, color, step = canvas.random, canvas.choose_white(), max(2 * box.height // _SAMPLED_HEIGHT, 1)
     levels = canvas.source[box.region][::step, ::step, 1].astype(np.int64)
     cumulative = np.cumsum(levels**3 + 1)
     radius = 0.4 * canvas.unit + 0.004 * box.height
