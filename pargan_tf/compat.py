@@ -138,6 +138,17 @@ def get_adam_moments(optimizer: keras.optimizers.Adam, weight: Any) -> tuple[tf.
     return get_variable(optimizer._momentums[index]), get_variable(optimizer._velocities[index])
 
 
+def skip_gpu_graph_passes() -> None:
+    """Turn off Grappler's memory and layout passes in the calling thread. They are slow, and a CPU needs neither."""
+    from tensorflow.python.eager import context  # No public option turns the memory pass off.
+
+    call_options = context.context().function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(call_options.config_proto_serialized)
+    passes = config.graph_options.rewrite_options
+    passes.memory_optimization, passes.layout_optimizer = passes.NO_MEM_OPT, passes.OFF
+    context.context().function_call_options = context.FunctionCallOptions(call_options.executor_type, config)
+
+
 def convert_to_litert(function: Any, module: tf.Module, metadata: Mapping[str, str]) -> bytes:
     """A LiteRT model of built-in ops for a concrete function, whose variables `module` tracks, with named metadata."""
     from tensorflow.lite.python import schema_py_generated as schema

@@ -85,6 +85,7 @@ def train(tmp_path, monkeypatch, shared_networks):
     monkeypatch.setattr(validation, "InceptionFeatures", lambda: network)
     monkeypatch.setattr(validation, "_STEPS_PER_IMAGE", 0)
     monkeypatch.setattr(validation, "_INCEPTION_FLOPS", 0)
+    monkeypatch.setattr("pargan_tf.workflows.run._PREVIEW_IMAGE_COUNT", 1)
     monkeypatch.setattr("pargan_tf.workflows.finish.export_saved_model", export_weights)
     settings = {"data": write_domains(tmp_path / "data", count=32), "validation_images": 4, "preset": "fast"}
     return lambda run=tmp_path / "run", **more: pargan_tf.train("day2night", run, SMALL, **settings, **more)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pargan_tf.compat import keras, tf
+from pargan_tf.compat import keras, skip_gpu_graph_passes, tf
 from pargan_tf.data.pipeline import Sampler
 from pargan_tf.errors import ParganError, TrainingInterrupted
 from pargan_tf.models.objectives.base import AdversarialModel, Batch, Tensors
@@ -49,6 +49,8 @@ def _iterate_steps(
             while True:
                 yield take_steps(grouper.step_count)
         take_step = trace_step(model, hardware, read_batch)
+        if not hardware.gpu:
+            skip_gpu_graph_passes()  # This thread runs nothing else.
         while True:
             yield take_step()
     except tf.errors.OpError:

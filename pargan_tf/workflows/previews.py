@@ -15,7 +15,7 @@ from pargan_tf.training.callbacks import SummaryWriter
 from pargan_tf.training.checkpoints import Checkpointer
 
 _MAX_PREVIEW_COUNT = 50  # In a run of any length.
-_MAX_LOGGED_SIDE = 1024
+_MAX_LOGGED_SIDE = 512  # TensorBoard's PNG encoder takes seconds for a larger image.
 
 
 class PreviewWriter(keras.callbacks.Callback):
