@@ -27,6 +27,7 @@ def images():
     return tf.constant(np.random.default_rng(0).uniform(-1, 1, (2, 32, 40, 3)), tf.float32)
 
 
+@pytest.mark.slow
 def test_pretrained_features_match_transformers():
     model = load_dinov2(tuple(REFERENCE_FEATURES))
     assert not model.trainable_weights
@@ -43,6 +44,7 @@ def test_one_output_block_returns_a_list_of_normalised_tokens(images):
     assert [layer.name for layer in model.layers if layer.name.startswith("block")] == ["block_1", "block_2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("policy", "jit_compile", "tolerance"),
     [("float32", True, 1e-3), ("mixed_bfloat16", False, 0.1), ("mixed_float16", True, 0.02)],
@@ -63,6 +65,7 @@ def test_input_gradient_matches_eager_float32(images, policy, jit_compile, toler
     assert np.linalg.norm(gradient - expected) < tolerance * np.linalg.norm(expected)
 
 
+@pytest.mark.slow
 def test_saved_model_reloads_with_equal_config_and_outputs(images, tmp_path):
     model = DinoV2(**TINY_CONFIG, trainable=False)
     model.save(tmp_path / "backbone.keras")

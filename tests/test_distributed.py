@@ -42,6 +42,7 @@ def wait_for_workers(workers):
     return printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "settings", "worker_count", "tolerance"),
     [
@@ -77,6 +78,7 @@ def test_devices_and_workers_match_one_device(tmp_path, variant, settings, worke
             assert np.linalg.norm(actual - expected) <= limit * np.linalg.norm(expected.astype(float)), (other, prefix)
 
 
+@pytest.mark.slow
 def test_two_workers_resume_after_one_is_killed(tmp_path, data):
     run = tmp_path / "run"
     flags = ["train", "--task", "day2night", "--data", data, "--out", run, "--preset", "fast", *TINY_FLAGS]
@@ -92,6 +94,7 @@ def test_two_workers_resume_after_one_is_killed(tmp_path, data):
     assert read_arrays(max((run / "checkpoints").glob("step-*")))["adam.generators.updates"] == step + 5
 
 
+@pytest.mark.slow
 def test_the_global_batch_is_never_changed_silently(tmp_path):
     arguments = [*PROGRAM, tmp_path / "x", "plain", "strategy=mirrored", "batch_size=3"]
     assert (

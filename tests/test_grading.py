@@ -73,6 +73,7 @@ def test_an_overlapping_target_is_ranked_and_a_resumed_run_reads_the_ranking(tmp
     assert (prepare_grades(run, config, dataset, resuming=True, chief=True)["some"] == grades["some"]).all()
 
 
+@pytest.mark.slow
 def test_intermediate_and_mixed_domains_train_at_their_p(tmp_path):
     data = write_domains(tmp_path, ("day", "night", "rain", "dusk", "storm"), count=2)
     domains = "domains={dusk: {night: 0.5}, storm: {night: 1, rain: 0.75}}"

@@ -7,12 +7,16 @@ from hypothesis import strategies as st
 
 from pargan_tf.config.schema import OptimizerConfig
 from pargan_tf.config.tasks import format_config
+from pargan_tf.data.dataset import open_dataset
+from pargan_tf.data.pipeline import Sampler
 from pargan_tf.training.callbacks import compute_current_rate
 from pargan_tf.training.early_stopping import find_plateau
 from pargan_tf.training.estimates import choose_minutes
 from pargan_tf.training.progress import TrainingProgress
 from pargan_tf.workflows.plan import plan_run
-from tests.helpers import write_domains
+from pargan_tf.workflows.run import prepare_data
+from pargan_tf.workflows.train import check_task
+from tests.helpers import save_image, write_domains
 from tests.test_run_plan import write_run
 
 
@@ -83,3 +87,16 @@ def test_an_early_stop_decays_continuously_to_zero(plateau_seconds, end_seconds)
         assert not progress.is_complete
     progress.seconds = end_seconds + 1e-6
     assert progress.is_complete
+
+
+@pytest.mark.parametrize("photo_count", [1, 2, 10])
+def test_a_few_target_photos_are_neither_graded_nor_withheld_for_validation(tmp_path, photo_count, capsys):
+    for name, count in (("day", 50), ("night", photo_count)):
+        for index in range(count):
+            save_image(tmp_path / "data" / name / f"{index}.png")
+    plan = plan_run("day2night", tmp_path / "run", data=tmp_path / "data", size=32)
+    assert check_task(plan).config.minutes == 5 and "ends sooner" not in capsys.readouterr().err
+    dataset = open_dataset(plan.config)
+    training_data, validation_files = prepare_data(plan, dataset, chief=False)
+    assert validation_files is None and training_data == dataset
+    assert Sampler(plan.config, training_data).load_batch(7).y.shape == (2, 32, 32, 3)

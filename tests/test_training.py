@@ -36,6 +36,7 @@ def read_modification_times(directory):
     return {path: path.stat().st_mtime_ns for path in directory.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 def test_the_scripts_train_on_synthia_and_evaluate_the_newest_run(tmp_path):
     flags = ["--task", "summer2winter_night", "--data", synthia_tree(tmp_path / "synthia"), "--steps", 3, *TINY_FLAGS]
@@ -55,6 +56,7 @@ def test_the_scripts_train_on_synthia_and_evaluate_the_newest_run(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_run_learns_is_left_alone_when_done_and_extends(arguments, data, pargan, tmp_path):
     directory = tmp_path / "run"
     assert "no effect" not in pargan(*arguments, "--steps", 300)
@@ -78,6 +80,7 @@ def test_a_run_learns_is_left_alone_when_done_and_extends(arguments, data, parga
     assert pargan_tf.load(directory / "export").compute_fingerprint() == pargan_tf.load(directory).compute_fingerprint()
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_and_a_full_disk_lose_nothing(arguments, pargan, tmp_path, monkeypatch):
     arguments += ["--preset", "paper", "--set", "checkpoint_seconds=0", "--steps"]
     pargan(*arguments, 3)
@@ -97,12 +100,14 @@ def test_a_damaged_checkpoint_and_a_full_disk_lose_nothing(arguments, pargan, tm
     assert compute_final_digest(tmp_path / "run") == whole and len(list(newest.parent.iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_divergence_never_reaches_a_file(arguments, pargan, tmp_path):
     printed = pargan(*arguments, "--preset", "paper", "--steps", 50, "--set", "optimizer.learning_rate=1e30", expect=1)
     assert "diverged" in printed and "at step" in printed and "learning_rate" in printed
     assert not list((tmp_path / "run").rglob("*.safetensors"))
 
 
+@pytest.mark.slow
 def test_an_ineffective_parameter_is_reported(fast_model, capsys):
     model = pargan_tf.load(fast_model)
     report_ineffective_parameters(model, [make_photo()])
@@ -117,12 +122,14 @@ def test_another_directory_is_not_taken_for_a_run(arguments, pargan, tmp_path):
     assert "is not a run" in pargan(*arguments, expect=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "kill_count"), [("paper", 2), ("fast", 1)])
 def test_a_killed_run_ends_bit_identical(tmp_path, preset, kill_count):
     uninterrupted, killed = train_with_kills(tmp_path, preset, kills=kill_count, steps=100)
     assert killed == uninterrupted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_save_and_minutes_count_the_time_spent(arguments, pargan, tmp_path, number):
     arguments += ["--preset", "paper", "--set", "checkpoint_seconds=1"]
@@ -135,6 +142,7 @@ def test_signals_save_and_minutes_count_the_time_spent(arguments, pargan, tmp_pa
     assert f"Trained {state['step']} steps" in pargan(*arguments, "--minutes", 0.99 / 60)
 
 
+@pytest.mark.slow
 def test_an_interrupt_during_tracing_is_acknowledged_and_a_second_one_exits(arguments):
     # The first step blocks in native code, as tracing and compiling do.
     program = """
@@ -159,6 +167,7 @@ main()
             process.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 def test_a_users_callbacks_get_batches_and_epochs_and_can_stop_the_run(data, tmp_path):
     events = []
@@ -180,6 +189,7 @@ def test_a_users_callbacks_get_batches_and_epochs_and_can_stop_the_run(data, tmp
     assert float(epochs[1]["cycle"]) == pytest.approx(events[-1][1], rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_the_other_stack(arguments, pargan, tmp_path, other_python):
     arguments += ["--preset", "paper", "--set", "optimizer.decay_from=1"]
     pargan(*arguments, "--steps", 3)

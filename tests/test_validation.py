@@ -27,6 +27,7 @@ from pargan_tf.training.hardware import choose_hardware
 from pargan_tf.training.loop import make_train_function
 from pargan_tf.utils.files import atomic_path
 from pargan_tf.workflows import validation
+from pargan_tf.workflows.validation_set import split_validation
 from tests.helpers import build_model, make_card, make_tiny_config, read_state, write_domains
 from tests.test_grading import make_dataset
 
@@ -36,7 +37,7 @@ MODELS = (".", "export", "best", "last")
 @given(st.integers(1, 600), st.integers(1, 600), st.integers(0, 60))
 def test_validation_files_leave_the_training_set(source_count, target_count, limit):
     dataset = apply_grades(make_dataset(day=source_count, snow=target_count), {"snow": np.linspace(0, 1, target_count)})
-    training, held_out = validation.split_validation(dataset, limit)
+    training, held_out = split_validation(dataset, limit)
     if held_out is None:
         assert training == dataset and min(source_count // 8, target_count // 16, limit) < 4
         return

@@ -13,7 +13,7 @@ from pargan_tf.utils.files import compute_file_digest
 WEIGHTS_FILE = "model.safetensors"
 
 
-def download_weights(repository: str, revision: str, digest: str = "", prefix: str = "") -> dict[str, np.ndarray]:
+def download_weights(repository: str, revision: str, digest: str, prefix: str = "") -> dict[str, np.ndarray]:
     """Return a model's tensors by name, downloading them once into the Hugging Face cache.
 
     The file is verified on every call, and downloaded once more if it differs.
@@ -28,7 +28,7 @@ def download_weights(repository: str, revision: str, digest: str = "", prefix: s
         ParganError: The download failed, or was damaged twice.
     """
     path = _download_file(repository, revision, force=False)
-    if digest and compute_file_digest(path) != digest:
+    if compute_file_digest(path) != digest:
         log_info(f"{path} does not have the expected SHA-256. Downloading it again.")
         path = _download_file(repository, revision, force=True)
         if (actual := compute_file_digest(path)) != digest:

@@ -26,7 +26,8 @@ from pargan_tf.workflows.grades import prepare_grades
 from pargan_tf.workflows.initial_model import record_initial_model
 from pargan_tf.workflows.plan import RunPlan
 from pargan_tf.workflows.previews import PreviewWriter
-from pargan_tf.workflows.validation import ValidationSet, Validator, split_validation
+from pargan_tf.workflows.validation import Validator
+from pargan_tf.workflows.validation_set import ValidationSet, split_validation
 
 _PREVIEW_IMAGE_COUNT = 4
 
@@ -73,6 +74,8 @@ def run_session(
             built_in = [LearningRateDecay(config.optimizer, progress), checkpointer]
             if chief:
                 card.write(run)
+                if validator:  # Now, so that a failed download costs no training and its progress is visible.
+                    validator.load_network()
                 built_in += filter(None, [TensorBoardLogger(writer, progress), validator, previews])
             # A user's callback expects every step.
             call_seconds = 0 if callbacks else min(CALL_SECONDS, config.checkpoint_seconds)

@@ -19,6 +19,7 @@ from pargan_tf.training.estimates import DAY_SECONDS, estimate_seconds, format_d
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.files import PARTIAL_PREFIX, remove_path
 from pargan_tf.workflows.plan import LOCK_FILE, SCENES_DIRECTORY, RunPlan, check_same_data, fit_length
+from pargan_tf.workflows.validation_set import split_validation
 
 
 def train_task(plan: RunPlan, callbacks: Sequence = ()) -> Path:
@@ -80,7 +81,7 @@ def _log_plan(plan: RunPlan, dataset: Dataset) -> str | None:
     log_info(f"Preset {config.preset}: {plan.preset_reason}. Training takes {duration}.")
     if plan.has_default_length and config.minutes and config.targets:
         log_info("That length is chosen for the number of target photos; --minutes or --steps sets another.")
-    if config.early_stopping:
+    if config.early_stopping and split_validation(dataset, config.validation_images)[1]:
         log_info("The run ends sooner if validation stops improving.")
     log_info(dataset.format_summary())
     if seconds <= DAY_SECONDS or plan.may_take_days:

@@ -3,17 +3,12 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pargan_tf.compat import compute_kernel_distance, keras, tf
-from pargan_tf.config.parameters import Values
-from pargan_tf.data.dataset import Dataset, read_images
-from pargan_tf.data.splits import Split, sample_items
+from pargan_tf.data.dataset import read_images
 from pargan_tf.evaluation.features import SIDE, InceptionFeatures
 from pargan_tf.inference.translator import Translator
 from pargan_tf.media.image_io import resize
@@ -27,56 +22,13 @@ from pargan_tf.training.estimates import estimate_step_flops
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.documents import read_json
 from pargan_tf.utils.files import write_text
+from pargan_tf.workflows.validation_set import ValidationSet
 
-_MAX_HELD_OUT_FRACTION, _MIN_IMAGE_COUNT = 0.125, 4
-_MIN_GRADE = 0.5  # Photos below it would hardly tell a trained model from the identity.
 _STEPS_PER_IMAGE = 5  # The shortest interval between validations, for each image that the first one embeds.
 _INCEPTION_FLOPS, _MAX_FLOP_FRACTION = 11.4e9, 0.08
 _INTERVAL_FRACTION = 0.1  # Of the steps so far, so that a long run is validated tens of times.
 _BATCH_SIZE = 8
 _KID_NOISE = 0.005  # On 48 images, the checkpoints of a converged run differ by up to this much.
-
-
-@dataclass(frozen=True)
-class ValidationSet:
-    """Files that neither training nor `pargan evaluate` uses.
-
-    Args:
-        sources: The images to translate.
-        targets: For each target domain, its images with their p.
-    """
-
-    sources: list[Path]
-    targets: dict[str, dict[Path, Values]]
-
-
-def split_validation(dataset: Dataset, image_count: int) -> tuple[Dataset, ValidationSet | None]:
-    """Remove up to `image_count` files, and at most an eighth, from the training files of each domain."""
-
-    def select_files(files: list[Path]) -> list[Path]:
-        count = min(image_count, int(len(files) * _MAX_HELD_OUT_FRACTION))
-        return sample_items(files, count) if count >= _MIN_IMAGE_COUNT else []
-
-    def is_eligible(name: str, file: Path) -> bool:
-        return not dataset.parameters.soft or dataset.get_values(name, file).get(name, 1) >= _MIN_GRADE
-
-    held_out = {
-        name: select_files([file for file in split.train if name == dataset.source or is_eligible(name, file)])
-        for name, split in dataset.domains.items()
-    }
-    targets = {
-        name: {file: dataset.get_values(name, file) for file in files}
-        for name, files in held_out.items()
-        if files and name != dataset.source
-    }
-    if not (held_out[dataset.source] and targets):
-        return dataset, None
-    excluded = {file for files in held_out.values() for file in files}
-    domains = {
-        name: Split([file for file in split.train if file not in excluded], split.test)
-        for name, split in dataset.domains.items()
-    }
-    return replace(dataset, domains=domains), ValidationSet(held_out[dataset.source], targets)
 
 
 def select_validation(history: list[dict[str, Any]]) -> dict[str, Any]:
@@ -103,6 +55,7 @@ class Validator(keras.callbacks.Callback):
         super().__init__()
         self.files, self.translator, self.writer = files, translator, writer
         self.checkpointer, self.progress, self.run = checkpointer, checkpointer.progress, checkpointer.run_directory
+        self._network: Callable[[np.ndarray], tf.Tensor] | None = None
         self._sources: list[np.ndarray] = []
         self._real_features: dict[str, np.ndarray] = {}
         self._record = self._read_record()
@@ -116,7 +69,6 @@ class Validator(keras.callbacks.Callback):
         self._update_progress()
 
     def on_train_begin(self, logs: dict[str, float] | None = None) -> None:
-        _ = self._network  # A failed download should stop the run before it starts.
         self.on_train_batch_end(0)  # The run may have stopped between a checkpoint and its validation.
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float] | None = None) -> None:
@@ -153,9 +105,10 @@ class Validator(keras.callbacks.Callback):
         has_best = self._is_validated() and (self.run / runs.BEST / runs.WEIGHTS).is_file()
         return has_best and select_validation(self._history) is not self._history[-1]
 
-    @cached_property
-    def _network(self) -> Callable[[np.ndarray], tf.Tensor]:
-        return InceptionFeatures().network
+    def load_network(self) -> Callable[[np.ndarray], tf.Tensor]:
+        """Return Inception, which the first call may download."""
+        self._network = self._network or InceptionFeatures().network
+        return self._network
 
     def _is_validated(self) -> bool:
         return bool(self._history) and self._history[-1]["step"] == self.progress.step
@@ -173,7 +126,7 @@ class Validator(keras.callbacks.Callback):
         if self._history:
             step, self.progress.kid = self._history[-1]["step"], self._history[-1]["mean"]
             self.progress.validation_step = step + max(self._min_interval, int(_INTERVAL_FRACTION * step))
-        if self.translator.config.early_stopping and (plateau := find_plateau(self._history)):
+        if self.checkpointer.config.early_stopping and (plateau := find_plateau(self._history)):
             self.progress.stop_early(plateau["step"], plateau.get("seconds", self.progress.seconds))
 
     def _prepare(self) -> None:
@@ -194,7 +147,7 @@ class Validator(keras.callbacks.Callback):
     def _compute_features(self, images: list[np.ndarray]) -> np.ndarray:
         pixels = np.stack([resize(image, SIDE, SIDE) for image in images])
         batches = (pixels[start : start + _BATCH_SIZE] for start in range(0, len(pixels), _BATCH_SIZE))
-        return np.concatenate([self._network(batch).numpy() for batch in batches]).astype(np.float64)
+        return np.concatenate([self.load_network()(batch).numpy() for batch in batches]).astype(np.float64)
 
     def log_summary(self) -> None:
         """Log the score of the selected weights, if the run was validated."""
