@@ -162,6 +162,15 @@ def test_a_generated_lamp_is_removed_from_a_person_but_not_from_the_scene(lighti
     np.testing.assert_array_equal(finish_copy(LinearTranslator(), source, [source // 5], copy).pixels, source // 5)
 
 
+def test_a_vehicle_keeps_its_generated_lamp_though_a_mask_outlines_it_too():
+    source = make_photo(256, 320)
+    translation = source // 5
+    translation[140:146, 55:61] = 255
+    boxes = [Box(40, 100, 120, 160, "car", "vehicle"), Box(41, 101, 119, 160)]
+    result = finish_copy(LinearTranslator(), source, [translation], CopyInputs([{}], boxes)).pixels
+    np.testing.assert_array_equal(result, translation)
+
+
 def test_a_part_of_an_animal_that_the_generator_blacked_out_returns():
     source, giraffe = make_photo(256, 320) // 2 + 100, Box(40, 40, 100, 200, "giraffe")
     translation = source // 4

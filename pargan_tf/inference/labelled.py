@@ -10,6 +10,7 @@ from pargan_tf.annotations.boxes import Box
 from pargan_tf.config.parameters import Values
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.inference.procedural import ProceduralNight
+from pargan_tf.lighting.lamps import is_in_any_box
 from pargan_tf.lighting.road import add_lighting
 from pargan_tf.lighting.tone import limit_object_tones, measure_lamp_fraction
 from pargan_tf.lighting.visibility import find_faint_boxes, find_invisible_boxes, restore_visibility
@@ -75,7 +76,7 @@ def finish_copy(
         copy: The labels and seeds.
     """
     is_procedural, best = isinstance(model, ProceduralNight), None
-    unlit_boxes = [box for box in copy.boxes if not box.kind and not is_procedural]
+    unlit_boxes = [] if is_procedural else _list_unlit_boxes(copy.boxes)
     for draw_count, (p, translation) in enumerate(zip(copy.candidates, translations, strict=True), 1):
         pixels = limit_object_tones(source, translation, unlit_boxes)
         if copy.lighting_seed:
@@ -88,6 +89,12 @@ def finish_copy(
     _, p, pixels = best
     pixels, weakened_boxes = restore_visibility(source, pixels, copy.boxes)
     return Draw(p, pixels, find_invisible_boxes(source, pixels, copy.boxes), draw_count, weakened_boxes)
+
+
+def _list_unlit_boxes(boxes: Sequence[Box]) -> list[Box]:
+    """The objects that have no lamps. A mask's region has no class, so one inside a vehicle's box is that vehicle."""
+    lit = [box for box in boxes if box.kind]
+    return [box for box in boxes if not box.kind and (box.category or not is_in_any_box(*box.center, lit))]
 
 
 def draws_lamps(model: BaseTranslator, images: Iterable[np.ndarray], low: Values, high: Values) -> bool:
