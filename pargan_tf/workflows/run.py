@@ -66,7 +66,7 @@ def run_session(
 
     with closing(SummaryWriter(run / runs.LOGS)) as writer:
         previews = PreviewWriter(run / runs.SAMPLES, translator, images, checkpointer, writer)
-        validator = validation_files and Validator(validation_files, translator, checkpointer, writer)
+        validator = Validator(validation_files, translator, checkpointer, writer) if validation_files else None
         if not (was_complete := progress.is_complete):
             start = f"Resuming {run} from step {progress.step}" if progress.step else f"Training {run}"
             log_info(f"{start} on {hardware}.")
