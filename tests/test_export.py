@@ -10,7 +10,6 @@ import urllib.request
 
 import numpy as np
 import pytest
-from imagecodecs import cms_profile
 from PIL import Image
 
 import pargan_tf
@@ -19,6 +18,7 @@ from pargan_tf.data.images import read_image
 from pargan_tf.serving import saved_model
 from tests.exported_models import get_model_path
 from tests.helpers import ROOT, compute_difference, make_photo, run_command, save_image
+from tests.icc_profiles import DISPLAY_P3
 from tests.session_client import serve
 from tests.test_images import STORED, png_claiming, save_turned
 
@@ -88,7 +88,7 @@ def test_phone_jpegs_and_grey_and_alpha_pngs(exports, tmp_path):
     files += [save_image(tmp_path / f"alpha{channels}.png", make_photo(channels=channels)) for channels in (2, 4)]
     files.append(save_turned(tmp_path / "rotated.png", make_photo(40, 56), 6))
     exports["fast"].assert_translates_files(files)
-    wide_gamut = save_image(tmp_path / "p3.jpg", make_photo(), icc_profile=cms_profile("displayp3"))
+    wide_gamut = save_image(tmp_path / "p3.jpg", make_photo(), icc_profile=DISPLAY_P3)
     exports["fast"].assert_translates_files([wide_gamut], tolerance=3)  # The model amplifies a rounding difference.
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from imagecodecs import cms_profile
 from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngInfo
 
@@ -17,6 +16,7 @@ from pargan_tf.compat import tf
 from pargan_tf.data.images import read_image
 from pargan_tf.serving.request_images import decode_image
 from tests.helpers import compute_difference, make_photo, save_image
+from tests.icc_profiles import DISPLAY_P3, PROFILES
 from tests.test_bit_depth import THERMAL_RANGE, scale_samples, write_samples
 from tests.test_images import MISTYPED_EXIF, STORED, insert_png_chunk
 
@@ -111,17 +111,6 @@ def test_pngs_of_under_eight_bits_keep_their_opacity(tmp_path, mode, bits, optio
     assert_decodes_as_read_image(tmp_path / "a.png", 0)
 
 
-RGB_SPACE = {"whitepoint": (0.3457, 0.3585), "primaries": (0.7347, 0.2653, 0.1596, 0.8404, 0.0366, 0.0001)}
-PROFILES = {
-    **{name: cms_profile(name) for name in ("displayp3", "adobergb", "rec2020", "linearrgb", "sgray")},
-    "gamma": cms_profile("rgb", **RGB_SPACE, gamma=1.8),
-    "sampled": cms_profile("rgb", **RGB_SPACE, transferfunction=np.uint16(np.linspace(0, 1, 1024) ** 2 * 65535)),
-    "gray": cms_profile("gray", gamma=1.8),
-    "invalid": b"junk",
-    "truncated": cms_profile("displayp3")[:200],
-}
-
-
 @pytest.mark.parametrize("name", PROFILES)
 @pytest.mark.parametrize(("suffix", "channels"), [("jpg", slice(3)), ("jpg", 0), ("png", slice(4)), ("png", 0)])
 def test_icc_profiles_are_applied(tmp_path, name, suffix, channels):
@@ -130,13 +119,13 @@ def test_icc_profiles_are_applied(tmp_path, name, suffix, channels):
 
 
 def test_display_p3_red_becomes_srgb_red(tmp_path):
-    path = save_image(tmp_path / "a.png", np.uint8([[[234, 51, 35]]]), icc_profile=PROFILES["displayp3"])
+    path = save_image(tmp_path / "a.png", np.uint8([[[234, 51, 35]]]), icc_profile=DISPLAY_P3)
     insert_png_chunk(path, b"cICP", bytes([12, 13, 0, 1]))
     assert compute_difference(build_decoder(None)(path.read_bytes()), [255, 0, 0]).max() <= 2
 
 
 def test_colors_that_stock_ops_cannot_convert_are_refused(tmp_path):
-    with_tables = PROFILES["displayp3"].replace(b"cprt", b"A2B0")
+    with_tables = DISPLAY_P3.replace(b"cprt", b"A2B0")
     cmyk = Image.fromarray(make_photo()).convert("CMYK")
     cmyk.save(tmp_path / "plain.jpg")
     assert_decodes_as_read_image(tmp_path / "plain.jpg")
@@ -151,7 +140,7 @@ def test_colors_that_stock_ops_cannot_convert_are_refused(tmp_path):
 
 @given(st.binary(max_size=60), st.integers(0, 400))
 def test_corrupt_metadata_never_changes_the_pixel_count(content, position):
-    profile, file = PROFILES["displayp3"], io.BytesIO()
+    profile, file = DISPLAY_P3, io.BytesIO()
     profile = profile[:position] + content + profile[position + len(content) :]
     Image.fromarray(make_photo()).save(file, "JPEG", exif=b"Exif\0\0" + content, icc_profile=profile)
     try:
