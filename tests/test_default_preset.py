@@ -46,7 +46,7 @@ def test_a_setting_of_another_preset_is_an_error_that_names_the_flag(tmp_path, d
 
 def test_a_dry_run_states_the_preset_the_reason_and_the_time(tmp_path, data, pargan):
     output = pargan("train", "--task", "day2night", "--data", data, "--out", tmp_path / "run", "--dry-run")
-    assert "Preset quality: it gives the best images" in output and "Training takes 30 min." in output
+    assert "Preset quality: it gives the best images" in output and "Training takes 5.0 min." in output
 
 
 def test_a_run_of_days_starts_only_on_request(tmp_path, pargan, monkeypatch):

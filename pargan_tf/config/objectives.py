@@ -100,7 +100,6 @@ class OneSidedSettings(ObjectiveSettings):
     penalty: NonNegativeFloat = 1.0
     style: NonNegativeFloat = 0.5
     style_distance: NonNegativeFloat = 1.5
-    window_structure: NonNegativeFloat = 0.0
 
     @property
     def min_style_distance(self) -> float | None:

@@ -45,12 +45,12 @@ class StyleSpace(Settings):
 
     def encode(self, images: Any, numpy: Any = np) -> Any:
         """The codes `[B, n, 4]` of float32 images, with the arguments of `compute_statistics`."""
-        centered = compute_statistics(images, numpy)[:, None] - np.float32(self.mean)
-        return numpy.sum(centered[..., None] * np.float32(self.projection), 2)
+        centered = compute_statistics(images, numpy)[:, None] - np.array(self.mean, np.float32)
+        return numpy.sum(centered[..., None] * np.array(self.projection, np.float32), 2)
 
     def clip(self, codes: Any, numpy: Any = np) -> Any:
         """Limit codes to the range that training covers."""
-        limit = _MAX_DEVIATIONS * np.float32(self.spread)
+        limit = _MAX_DEVIATIONS * np.array(self.spread, np.float32)
         return numpy.maximum(numpy.minimum(codes, limit), -limit)
 
     def measure(self, pixels: np.ndarray) -> np.ndarray:

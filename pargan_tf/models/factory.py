@@ -39,7 +39,8 @@ def build_pargan(
         **compile_options: For `AdversarialModel.compile`.
     """
     config, adam = card.config, card.config.optimizer
-    options = {"cpu_optimized": cpu_optimized, "dtype": precision if precision == "float32" else f"mixed_{precision}"}
+    policy = precision if precision == "float32" else f"mixed_{precision}"
+    options: dict[str, Any] = {"cpu_optimized": cpu_optimized, "dtype": policy}
 
     def build_trainable_generator(inverse: bool = False) -> Generator:
         generator = build_generator(card, inverse, **options)

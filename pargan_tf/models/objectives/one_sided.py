@@ -80,7 +80,6 @@ class OneSidedParGAN(AdversarialModel):
         regressor_half_life: int = 0,
         average_decay: float = 0.999,
         seed: int = 0,
-        window_structure: float = 0.0,
         **kwargs: Any,
     ) -> None:
         optional_names = {"D_W": window_discriminator, "penalty": penalty_weight, "style": style_space}
@@ -94,7 +93,6 @@ class OneSidedParGAN(AdversarialModel):
         self._style, self.style_weight = style_space and StyleSpace(**style_space), style_weight
         self.per_patch, self.max_shift = per_patch, max_shift
         self.regressor_weight, self.regressor_half_life = regressor_weight, regressor_half_life
-        self.window_structure = window_structure
 
     @property
     def style_space(self) -> dict[str, Any] | None:
@@ -118,18 +116,13 @@ class OneSidedParGAN(AdversarialModel):
         if self._style:
             conditions.append(self._mask_codes(self._style.clip(self._encode_style(y), tf.experimental.numpy), p))
         generated = self.generator([x, *conditions], training=True)
-        x_views, real_views, fake_views = (self._list_views(image, draws) for image in (x, y, generated))
-        x_views = x_views if self.window_structure else x_views[:1]
-        fixed = tf.nest.map_structure(tf.stop_gradient, self._extract_features([*x_views, *real_views]))
-        source, real = fixed[: len(x_views)], fixed[len(x_views) :]
+        (x_view, *_), real_views, fake_views = (self._list_views(image, draws) for image in (x, y, generated))
+        source, *real = tf.nest.map_structure(tf.stop_gradient, self._extract_features([x_view, *real_views]))
         fake = self._extract_features(fake_views)
 
         terms = self._compute_adversarial_losses(real, fake, conditions)
-        distances = losses.compute_structure_distance(source[0][-1], fake[0][-1])
+        distances = losses.compute_structure_distance(source[-1], fake[0][-1])
         terms["structure"] = tf.reduce_mean(losses.compute_huber_loss(distances, self.structure_delta))
-        if self.window_structure:
-            distances = losses.compute_structure_distance(source[1][-1], fake[1][-1])
-            terms["structure"] += self.window_structure * tf.reduce_mean(losses.compute_huber_loss(distances, 0.08))
         terms["pixel"] = losses.compute_cycle_loss(x, generated)  # The same half of an L1 norm.
         content = self.structure_weight * terms["structure"] + self.pixel_weight * terms["pixel"]
         terms["generators"] = terms["G"] + content
@@ -211,8 +204,7 @@ def build_objective(
         pixel_weight=loss.pixel,
         relativistic=loss.relativistic,
         penalty_weight=loss.penalty,
-        style_space=card.style and card.style.model_dump(),
+        style_space=card.style.model_dump() if card.style else None,
         style_weight=loss.style,
-        window_structure=loss.window_structure,
         **arguments,
     )
