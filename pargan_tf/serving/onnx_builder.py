@@ -60,8 +60,8 @@ class GraphBuilder:
     def get_operands(self, value: str, op_type: str, **attributes: Any) -> Sequence[str]:
         """The inputs of the node that produces `value`, if it has this type and these attributes. Else nothing."""
         node = self._nodes.get(value)
-        is_match = node and node.op_type == op_type
-        return node.input if is_match and node.attribute == helper.make_node("", [], [], **attributes).attribute else ()
+        expected = helper.make_node(op_type, [], [], **attributes)
+        return node.input if node and node.op_type == op_type and node.attribute == expected.attribute else ()
 
     def _fold_shapes(self, node: onnx.NodeProto) -> str | None:
         """Record the node's output shape, if static. Returns an existing value that the shapes show it to equal."""
