@@ -60,7 +60,7 @@ class OnnxTranslator(BaseTranslator):
             raise ParganError(f"Cannot load {self.path}: {str(error).splitlines()[0]}") from None
         super().__init__(*parse_metadata(metadata, self.path))
 
-    def compute_fingerprint(self) -> str:
+    def compute_digest(self) -> str:
         return hashlib.sha256(self._content).hexdigest()
 
     def check_size(self, height: int, width: int) -> None:

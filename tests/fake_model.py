@@ -25,7 +25,7 @@ class FakeModel:
     def __init__(self, before_result=lambda: None):
         self.before_result = before_result
 
-    def compute_fingerprint(self):
+    def compute_digest(self):
         return "fake"
 
     def with_style(self, style):

@@ -19,7 +19,7 @@ class LinearTranslator(BaseTranslator):
         card = ModelCard(config or make_tiny_config("day2night_rain"), Parameters.for_targets(["night", "rain"]))
         super().__init__(card, Capabilities(10**6, is_scale_invariant=True, has_maps=False))
 
-    def compute_fingerprint(self):
+    def compute_digest(self):
         return "linear"
 
     def encode(self, pixels):

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from benchmarks.common import SMALL
@@ -15,8 +14,6 @@ from pargan_tf.config.tasks import resolve_task
 from pargan_tf.storage import runs
 
 ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared" / "data"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real photos in ../shared/data are absent")
 
 SMALL_QUALITY = [setting for setting in SMALL if not setting.startswith("discriminator.")]  # It has no PatchGAN.
 TINY_FLAGS = [word for setting in SMALL for word in ("--set", setting)]

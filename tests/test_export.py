@@ -141,7 +141,7 @@ def test_versions_count_up_appear_whole_and_load_again(exports, explicit_model, 
         "default": 400,
     }
     assert pargan("export", first, "--out", first.parent, "--target", "gpu").strip() == str(first.parent / "2")
-    assert pargan_tf.load(first.parent).compute_fingerprint() == pargan_tf.load(explicit_model).compute_fingerprint()
+    assert pargan_tf.load(first.parent).compute_digest() == pargan_tf.load(explicit_model).compute_digest()
 
     def fail(*_):
         assert not (first.parent / "3").exists()

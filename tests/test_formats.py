@@ -73,9 +73,9 @@ def test_a_run_keeps_the_mixer_that_its_preset_no_longer_builds(tmp_path, pargan
 
 def test_an_old_checkpoint_opens_beside_a_card_that_a_resume_has_rewritten(tmp_path):
     run = shutil.copytree(STORED / "v2/fast", tmp_path / "run")
-    expected = pargan_tf.load(run).compute_fingerprint()
+    expected = pargan_tf.load(run).compute_digest()
     ModelCard.read(run).write(run)
-    assert "guided" not in (run / "config.yaml").read_text() and pargan_tf.load(run).compute_fingerprint() == expected
+    assert "guided" not in (run / "config.yaml").read_text() and pargan_tf.load(run).compute_digest() == expected
 
 
 def test_adam_moments_are_rescaled_with_the_offset_columns():

@@ -77,7 +77,7 @@ def test_a_run_learns_is_left_alone_when_done_and_extends(arguments, data, parga
 
     assert "from step 300" in pargan(*arguments, "--steps", 304, "--set", "checkpoint_seconds=0")
     assert sorted(path.stem for path in (directory / "checkpoints").iterdir()) == ["step-000000303", "step-000000304"]
-    assert pargan_tf.load(directory / "export").compute_fingerprint() == pargan_tf.load(directory).compute_fingerprint()
+    assert pargan_tf.load(directory / "export").compute_digest() == pargan_tf.load(directory).compute_digest()
 
 
 @pytest.mark.slow

@@ -134,8 +134,8 @@ def test_clearly_better_weights_are_exported_and_survive_a_resume(train, monkeyp
         assert best != last and read_digests(run) == {".": best, "export": best, "best": best, "last": last}
     record = json.loads((run / "validation.json").read_text())
     assert [entry["step"] for entry in record["history"]] == [1, 2, 3, 4] and record["untouched"]["night"] > 0
-    assert pargan_tf.load(run).compute_fingerprint() == best and runs.list_export_versions(run / "export") == [1]
-    assert [pargan_tf.load(run / name).compute_fingerprint() for name in ("best", "last")] == [best, last]
+    assert pargan_tf.load(run).compute_digest() == best and runs.list_export_versions(run / "export") == [1]
+    assert [pargan_tf.load(run / name).compute_digest() for name in ("best", "last")] == [best, last]
     printed = capsys.readouterr().err
     assert "has not moved the images toward 'night'" in printed and "the weights of step 2" in printed
     assert "no new export" in printed and "already trained" not in printed

@@ -7,7 +7,7 @@ from pathlib import Path
 from pargan_tf.annotations.base import Document
 from pargan_tf.annotations.names import Variant
 from pargan_tf.augmentation.plan import AugmentPlan
-from pargan_tf.jobs.batch import hash_input
+from pargan_tf.jobs.batch import compute_input_digest
 from pargan_tf.jobs.output_index import OutputIndex
 from pargan_tf.storage.output_records import OutputRecord, hash_bytes, hash_path
 
@@ -25,7 +25,7 @@ def write_documents(index: OutputIndex, plan: AugmentPlan, superseded: Collectio
         }
         content = document.render(listed, _compute_variant_limit(plan, document))
         label_origin = root_origin if document.images else ""
-        record = OutputRecord(index.command, origin, hash_input(document.path), label_origin=label_origin)
+        record = OutputRecord(index.command, origin, compute_input_digest(document.path), label_origin=label_origin)
         index.write_file(name, record, "labels" if document.images else "other files", content)
         if index.records[name].settings_digest == hash_bytes(content):
             current_names.update(plan.get_document_name(document, shard) for shard in range(plan.options.shard_count))

@@ -55,7 +55,7 @@ def augment_dataset(model: BaseTranslator, plan: AugmentPlan, p: Ranges) -> JobR
         index.check_conflicts(outputs, dataset.iter_files(), origins)
 
     job_id = hash_values(
-        translator.model_hash, low, high, replace(options, shard_index=0, coco_file=None, overwrite=False)
+        translator.model_digest, low, high, replace(options, shard_index=0, coco_file=None, overwrite=False)
     )
     with index.open_job(check_conflicts, job_id, options.shard_index):
         for line in drawer.describe():

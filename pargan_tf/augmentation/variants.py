@@ -14,7 +14,7 @@ from pargan_tf.augmentation.manifest import format_cells
 from pargan_tf.augmentation.plan import AugmentPlan
 from pargan_tf.data.masks import read_label_map
 from pargan_tf.errors import ParganError
-from pargan_tf.jobs.batch import FileTranslator, hash_input
+from pargan_tf.jobs.batch import FileTranslator, compute_input_digest
 from pargan_tf.jobs.output_index import OutputIndex
 from pargan_tf.lighting.masks import find_mask_boxes
 from pargan_tf.media.image_io import write_image
@@ -32,7 +32,9 @@ class VariantWriter:
     def write_variants(self, image: Path) -> None:
         """Write the outputs of `image` that are outdated. It is decoded only if one of them is a translated copy."""
         index, plan, source = self.index, self.plan, self.plan.dataset.root / image
-        original = OutputRecord(index.command, plan.origins[image], hash_input(source), source=image.as_posix())
+        original = OutputRecord(
+            index.command, plan.origins[image], compute_input_digest(source), source=image.as_posix()
+        )
         if image in plan.dataset.invalid_labels:
             raise ParganError(plan.dataset.invalid_labels[image])
         primary = plan.dataset.get_primary_image(image)
@@ -41,7 +43,7 @@ class VariantWriter:
         for variant, sidecars in plan.list_outputs(image):
             record = original
             if variant.copy_index is not None:
-                digest = hash_values(self.translator.model_hash, copies[variant.copy_index], is_lit)
+                digest = hash_values(self.translator.model_digest, copies[variant.copy_index], is_lit)
                 record = original._replace(settings_digest=digest, copy_index=variant.copy_index)
             if index.check_outdated(variant.path.as_posix(), record, record.kind):
                 outdated.append((variant, sidecars, record))
@@ -75,5 +77,7 @@ class VariantWriter:
     def _write_sidecars(self, image: Path, variant: Variant, sidecars: dict[str, Sidecar]) -> None:
         record = OutputRecord(self.index.command, self.plan.origins[image], copy_index=variant.copy_index)
         for name, sidecar in sidecars.items():
-            record = record._replace(source_digest=hash_input(sidecar.path), label_origin=hash_path(sidecar.path))
+            record = record._replace(
+                source_digest=compute_input_digest(sidecar.path), label_origin=hash_path(sidecar.path)
+            )
             self.index.write_file(name, record, record.kind, sidecar.render(image, variant))

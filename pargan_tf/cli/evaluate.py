@@ -88,7 +88,7 @@ def _describe_protocol(
     if weights["step"] is not None:
         log_info(f"These are the run's {weights['selection']} weights, of step {weights['step']}.")
     return {
-        "weights": weights | {"digest": translator.compute_fingerprint()},
+        "weights": weights | {"digest": translator.compute_digest()},
         "training_size": config.size,
         "size": size or config.size,
         "scaling": f"{'both sides' if config.explicit else 'short side'} to size, antialiased bicubic, no crop",

@@ -62,7 +62,7 @@ def export(
 
     if chosen_format == "savedmodel":
         earlier_versions = list(out.glob(f"*/{EXPORT_EXTRAS}"))
-        check_export_directory(out, loaded.compute_fingerprint(), earlier_versions)
+        check_export_directory(out, loaded.compute_digest(), earlier_versions)
         print(export_saved_model(loaded, out, target))
     else:
         print(export_file(loaded, out, chosen_format, target, overwrite, inputs))

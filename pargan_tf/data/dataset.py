@@ -72,7 +72,7 @@ class Dataset:
     def format_summary(self) -> str:
         return "; ".join(f"{name}: {len(s.train)} train, {len(s.test)} test" for name, s in self.domains.items())
 
-    def compute_fingerprint(self) -> dict[str, str]:
+    def compute_digest(self) -> dict[str, str]:
         """Return a hash of each domain's training file names, sizes and labels. Moving the data does not change it."""
         fingerprints = {}
         for name, split in self.domains.items():

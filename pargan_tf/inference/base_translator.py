@@ -52,7 +52,7 @@ class BaseTranslator:
         """The first half of `decode` if `capabilities.has_maps`: float32 `[h, w, 7]` at the training scale."""
         raise NotImplementedError
 
-    def compute_fingerprint(self) -> str:
+    def compute_digest(self) -> str:
         """A digest that changes with the weights."""
         raise NotImplementedError
 

@@ -26,7 +26,7 @@ class ProceduralNight(BaseTranslator):
         capabilities = Capabilities(_MAX_PIXELS, is_scale_invariant=True, has_maps=False)
         super().__init__(ModelCard(config, Parameters.for_targets(config.targets)), capabilities)
 
-    def compute_fingerprint(self) -> str:
+    def compute_digest(self) -> str:
         return f"{self.config.name} {_NIGHT_GAIN} {_NIGHT_EXPONENT}"
 
     def encode(self, pixels: np.ndarray) -> np.ndarray:

@@ -97,7 +97,7 @@ class Translator(BaseTranslator):
         if self._caches_kernels:
             cache_kernels(self.generator)
 
-    def compute_fingerprint(self) -> str:
+    def compute_digest(self) -> str:
         return compute_digest(self.get_weights())
 
     def encode(self, pixels: np.ndarray) -> Encoding:

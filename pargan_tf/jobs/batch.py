@@ -60,11 +60,11 @@ def translate_files(
         for source, stem in compute_output_stems(inputs).items()
     }
     translator, index = FileTranslator(model, scale_maps), OutputIndex(output_directory, "translate", overwrite)
-    settings_digest = hash_values(translator.model_hash, start, end)
+    settings_digest = hash_values(translator.model_digest, start, end)
 
     def translate_file(source: Path) -> None:
         name, _, origin = outputs[source]
-        record = OutputRecord(index.command, origin, hash_input(source), settings_digest)
+        record = OutputRecord(index.command, origin, compute_input_digest(source), settings_digest)
         if not index.check_outdated(name, record, "images"):
             return
         if source in clip_suffixes:
@@ -116,7 +116,7 @@ def process_files(
         return [source for source in track_progress(results, "Translating", len(sources)) if source]
 
 
-def hash_input(path: Path) -> str:
+def compute_input_digest(path: Path) -> str:
     if not path.is_file():
         raise ParganError(f"Cannot read {path}: it is missing, a broken link or not a regular file.")
     return hash_file(path)
@@ -139,12 +139,12 @@ class FileTranslator:
     def __init__(self, model: BaseTranslator, scale_maps: Mapping[str, np.ndarray] | None = None) -> None:
         self._model, self._scale_maps = model, scale_maps or {}
         self._semaphore = WeightedSemaphore(model.capabilities.max_pixels // 8)
-        self.model_hash = hash_values(model.compute_fingerprint(), model.config.input_range, model.parameters)
+        self.model_digest = hash_values(model.compute_digest(), model.config.input_range, model.parameters)
         if model.style is not None:
-            self.model_hash = hash_values(self.model_hash, hash_bytes(model.style.tobytes()))
+            self.model_digest = hash_values(self.model_digest, hash_bytes(model.style.tobytes()))
         for name, scales in sorted(self._scale_maps.items()):
             model.check_map_support()
-            self.model_hash = hash_values(self.model_hash, name, scales.shape, hash_bytes(scales.tobytes()))
+            self.model_digest = hash_values(self.model_digest, name, scales.shape, hash_bytes(scales.tobytes()))
 
     @contextmanager
     def translate_image(self, source: Path, ps: Iterable[Values]) -> Iterator[Iterator[np.ndarray]]:

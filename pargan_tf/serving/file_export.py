@@ -55,7 +55,7 @@ def export_file(
     # A SavedModel's own assets.extra already has the weights, and its warm-up requests.
     writes_extras = is_directory_export and export_format != "onnx" and not (directory / SAVED_MODEL).exists()
     if is_directory_export:
-        check_export_directory(directory, model.compute_fingerprint(), [file, extras] if writes_extras else [file])
+        check_export_directory(directory, model.compute_digest(), [file, extras] if writes_extras else [file])
     if writes_extras:
         check_replaceable(extras, _COMMAND, overwrite)
     with replace_output(file, _COMMAND, overwrite) as partial:

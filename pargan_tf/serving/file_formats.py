@@ -72,7 +72,7 @@ def _fuse_normalizations(layer: keras.layers.Layer) -> None:
 
 
 def _format_metadata(model: Translator, size: Size | None) -> dict[str, str]:
-    metadata = format_metadata(model.card, replace(model.capabilities, fixed_size=size), model.compute_fingerprint())
+    metadata = format_metadata(model.card, replace(model.capabilities, fixed_size=size), model.compute_digest())
     return metadata | {"licenses": json.dumps(read_licenses(model))}
 
 

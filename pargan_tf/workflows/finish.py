@@ -56,7 +56,7 @@ def _has_same_weights(model_path: Path, translator: Translator) -> bool:
         stored = runs.read_weights(runs.find_model(model_path) / runs.WEIGHTS, translator.config)
     except ParganError:
         return False
-    return compute_digest(stored) == translator.compute_fingerprint()
+    return compute_digest(stored) == translator.compute_digest()
 
 
 def report_ineffective_parameters(model: Translator, images: list[np.ndarray]) -> None:

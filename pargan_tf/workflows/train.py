@@ -99,7 +99,7 @@ def _build_card(plan: RunPlan, dataset: Dataset) -> runs.ModelCard:
     card = runs.ModelCard(
         config,
         dataset.parameters,
-        data=dataset.compute_fingerprint(),
+        data=dataset.compute_digest(),
         data_content=dataset.compute_content_digest(),
         grayscale=previous.grayscale if previous else are_all_grayscale(dataset.domains, config.input_range),
         style=previous.style if previous else fit_style_space(config, dataset),
