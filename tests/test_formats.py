@@ -9,6 +9,7 @@ import pytest
 import pargan_tf
 from pargan_tf.config.tasks import resolve_task
 from pargan_tf.data.images import read_image
+from pargan_tf.models import UnetGenerator
 from pargan_tf.models.backbones.resnet18 import Resnet18
 from pargan_tf.models.weights import get_named_variables, read_variables
 from pargan_tf.storage.migrations import migrate_settings
@@ -78,6 +79,13 @@ def test_an_old_checkpoint_opens_beside_a_card_that_a_resume_has_rewritten(tmp_p
     assert "guided" not in (run / "config.yaml").read_text() and pargan_tf.load(run).compute_digest() == expected
 
 
+def test_an_earlier_keras_file_keeps_its_generators_design():
+    stored = {"parameter_count": 1, "image_size": 256, "filters": 2, "block_count": 0, "mixed_training": False}
+    generator = UnetGenerator.from_config(stored | {"use_imagenet_features": False})
+    assert not (generator.is_reduced or generator.edge_aware or generator.gamma_interpolation)
+    assert generator.mixed_training and not generator.imagenet_features
+
+
 def test_adam_moments_are_rescaled_with_the_offset_columns():
     [path] = (STORED / "v1/fast/checkpoints").iterdir()
     old, new = read_arrays(path), read_weights(path, ModelCard.read(STORED / "v1/fast").config)
@@ -95,6 +103,7 @@ def test_a_stored_config_keeps_its_behavior_and_drops_the_settings_of_other_kind
     config = ModelCard.read(STORED / "v5/quality").config
     assert not (config.generator.imagenet_features or config.generator.gamma_interpolation)
     assert (config.loss.kind, config.loss.structure_delta) == ("one_sided", 0)
+    assert not (config.loss.relativistic or config.loss.penalty or config.discriminator.window)
     assert "cycle" not in config.loss.model_dump()
     assert migrate_settings({"generator": {"kind": "unet"}}) == {"generator": {"kind": "unet"}}
 

@@ -73,6 +73,7 @@ def test_a_mixed_precision_or_compiled_step_follows_float32_and_trains_every_net
     assert all(map(np.array_equal, backbone_weights, model.backbone.get_weights()))
 
 
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_is_served_offline(data, tmp_path, pargan, monkeypatch):
     arguments = ["train", "--task", "day2night", "--data", data, "--preset", "quality"]
     arguments += [word for setting in (*SMALL_QUALITY, ONE_BLOCK) for word in ("--set", setting)]
@@ -87,7 +88,7 @@ def test_a_run_resumes_exactly_and_is_served_offline(data, tmp_path, pargan, mon
     expected_network = Resnet18()
     expected_network.load_pretrained_weights()
     for module in ("dinov2", "resnet18"):
-        monkeypatch.setattr(f"pargan_tf.models.{module}.download_weights", None)
+        monkeypatch.setattr(f"pargan_tf.models.backbones.{module}.download_weights", None)
     stored_weights = pargan_tf.load(run).generator.imagenet.get_weights()
     assert all(np.array_equal(a, b) for a, b in zip(stored_weights, expected_network.get_weights(), strict=True))
     image = make_photo(37, 53)
