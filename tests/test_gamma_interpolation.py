@@ -71,5 +71,5 @@ def test_an_image_does_not_depend_on_the_others_in_its_batch():
 
 
 def test_other_generators_refuse_the_setting():
-    with pytest.raises(pargan_tf.ParganError, match=f"{SETTING} has no effect without the unet generator"):
+    with pytest.raises(pargan_tf.ParganError, match=f"{SETTING} has no effect on this preset"):
         resolve_task("day2night", [f"{SETTING}=true"], preset="fast")
