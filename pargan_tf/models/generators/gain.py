@@ -75,6 +75,7 @@ class GainGenerator(MapGenerator):
         self.head = build_dense(self, "head", _FINE_CHANNELS, MAP_CHANNELS, gain=0.1)
         # A shortcut for the part of an effect that is the same on every image.
         self.direct = build_dense(self, "direct", EMBEDDING_SIZE, MAP_CHANNELS, gain=0.05)
+        self.mixer = None
         if use_mixer:
             self.mixer = build_layer(Mixer(parameter_count, dtype=self.dtype_policy, name="mixer"), _FINE_CHANNELS)
 

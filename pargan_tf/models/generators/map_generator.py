@@ -27,7 +27,7 @@ class MapGenerator(Generator):
     soft: bool
     margin: int
     grayscale: bool
-    mixer: keras.layers.Layer | None = None
+    mixer: keras.layers.Layer | None  # No default: Keras 2 does not track a layer that shadows a class attribute.
     gamma_interpolation = edge_aware = False
     has_saturation = True
 

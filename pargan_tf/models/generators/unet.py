@@ -79,7 +79,7 @@ class UnetGenerator(MapGenerator):
         self.parameter_count, self.image_size, self.soft = parameter_count, image_size, soft
         self.filters, self.block_count, self.margin = filters, block_count, margin
         self.grayscale, self.cpu_optimized, self.mixed_training = grayscale, cpu_optimized, mixed_training
-        self.imagenet_features = imagenet_features
+        self.imagenet_features, self.mixer = imagenet_features, None
         self.gamma_interpolation, self.edge_aware = gamma_interpolation, edge_aware
         self.fine_filters, self.use_style = fine_filters, use_style
         self.is_reduced = bool(fine_filters) and image_size >= MIN_REDUCED_SIZE
