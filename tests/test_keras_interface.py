@@ -41,6 +41,7 @@ def test_every_layer_is_rebuilt_from_its_config(task, setting):
         assert [tuple(w.shape) for w in rebuilt.trainable_weights] == [tuple(w.shape) for w in layer.trainable_weights]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", ["fast_model", "paper_model", "explicit_model"])
 def test_a_loaded_model_saves_and_pickles(fixture, request, tmp_path):
     model = pargan_tf.load(request.getfixturevalue(fixture))
@@ -59,6 +60,7 @@ def test_a_loaded_model_saves_and_pickles(fixture, request, tmp_path):
     np.testing.assert_array_equal(changed, copy.deepcopy(model).translate(make_photo(), p))
 
 
+@pytest.mark.slow
 def test_fit_trains_with_stock_optimizers_and_the_model_reloads(tmp_path):
     keras.utils.set_random_seed(0)
     generators = [ResnetGenerator(1, filters=4, block_count=1) for _ in range(2)]

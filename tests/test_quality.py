@@ -53,6 +53,7 @@ def test_the_upsampling_convolution_equals_a_stock_one_on_repeated_pixels(shape)
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize(
     ("task", "settings"),

@@ -38,6 +38,7 @@ def test_it_is_reproducible_and_new_in_every_epoch(model):
     assert len({*expected, *read_epochs(1)}) == 48 and read_epochs(0, num_parallel_calls=4) == expected
 
 
+@pytest.mark.slow
 def test_it_takes_batches_dicts_and_fixed_values(model):
     images, expected = np.stack([make_photo()] * 4), model.translate(make_photo(), {"night": 0.5})
     dicts = tf.data.Dataset.from_tensor_slices(({"rgb": images, "mask": images[..., :1]}, np.arange(4)))

@@ -173,6 +173,7 @@ def test_the_learning_rate_falls_over_the_second_half():
     assert rates == pytest.approx([1e-4, 1e-4, 5e-5, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("task", ["summer2winter", "explicit"])
 def test_mixed_precision_follows_float32(task):
@@ -191,6 +192,7 @@ def test_mixed_precision_follows_float32(task):
             assert loss.dtype == tf.float32 and float(loss) == pytest.approx(float(exact_losses[name]), rel=loss_error)
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("xla", [False, True])
 def test_an_overflow_skips_the_step_and_the_average_and_lowers_the_scale(xla):
@@ -215,6 +217,7 @@ def test_an_overflow_skips_the_step_and_the_average_and_lowers_the_scale(xla):
     assert changed == {"step", "loss_scale.value"} and after["loss_scale.value"] == 2**23
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("preset", ["paper", "fast"])
 def test_flat_images_train_without_nan(preset, precision):
@@ -257,6 +260,7 @@ def test_the_cpu_optimized_layers_change_no_weight_and_no_gradient():
     assert 0 < compute_relative_error(*(flatten_gradients(model, config)[0] for model in (optimized, plain))) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.both_stacks
 @pytest.mark.parametrize("preset", ["paper", "fast"])
 def test_the_optimized_step_orders_every_write_to_a_variable_against_its_other_uses(preset):

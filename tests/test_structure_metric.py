@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from pargan_tf.compat import tf
 from pargan_tf.data.scenes import render_scene
 from pargan_tf.evaluation.structure import Structure
@@ -23,6 +25,7 @@ def test_the_structure_metric_responds_to_layout_more_than_to_lighting():
     assert same == 0 < 2 * darker < other
 
 
+@pytest.mark.slow
 def test_one_setting_is_compared_with_its_own_inputs(fast_model, pargan, tmp_path):
     data, result = write_domains(tmp_path / "data", ("day", "night", "rain")), tmp_path / "result.json"
     arguments = ["evaluate", "--model", fast_model, "--data", data, "--metric", "structure", "--samples", 2]
