@@ -56,7 +56,6 @@ class ResnetSettings(GeneratorSettings):
 
 class MapSettings(GeneratorSettings):
     is_identity_at_zero = is_scale_invariant = True
-    p_input: ClassVar[str] = "once"
     margin: int = Field(8, ge=0, le=64)
 
     def get_arguments(self, config: "Config") -> dict[str, Any]:

@@ -62,7 +62,7 @@ class Translator(BaseTranslator):
         xla = xla and not cpu_optimized
         self.generator = generator = build_generator(card, cpu_optimized=cpu_optimized, dtype="float32")
         has_maps = isinstance(generator, MapGenerator)
-        super().__init__(card, Capabilities(generator.max_pixels, generator.is_scale_invariant, has_maps))
+        super().__init__(card, Capabilities(generator.max_pixels, card.config.generator.is_scale_invariant, has_maps))
         self._caches_kernels = caches_kernels
         self.set_weights(self.get_weights() if weights is None else weights)
         self._graphs: dict[tuple[str, bool], Callable[..., Any]] = {}

@@ -21,7 +21,6 @@ class Generator(Network):
     """
 
     max_pixels: ClassVar[int]
-    is_scale_invariant: ClassVar[bool]  # Whether an image looks the same when it is translated at another size.
     # False states that no row of a soft p has two nonzero values in training, which lets a generator do less work.
     mixed_training = True
 

@@ -20,7 +20,6 @@ class MapGenerator(Generator):
     """
 
     max_pixels = 120_000_000
-    is_scale_invariant = True
 
     parameter_count: int
     image_size: int

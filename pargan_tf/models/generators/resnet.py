@@ -32,7 +32,6 @@ class ResnetGenerator(Generator):
     """
 
     max_pixels = 4096 * 2160
-    is_scale_invariant = False
 
     def __init__(
         self,
