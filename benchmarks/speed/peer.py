@@ -1,8 +1,9 @@
 """The peer: a straightforward PyTorch CycleGAN with 64 filters, 9 blocks and no identity loss.
 
-`python benchmarks/speed/peer.py train|translate WIDTH HEIGHT REPEATS [tuned]` prints each repeat's seconds as JSON.
-It needs only PyTorch. Its images are already in memory, so it pays nothing for input. It runs in eager float32, or
-if `tuned` with channels_last, torch.compile, fused Adam, and bfloat16 where the processor has it.
+`python benchmarks/speed/peer.py train|translate WIDTH HEIGHT REPEATS [tuned|graph]` prints each repeat's seconds as
+JSON. It needs only PyTorch. Its images are already in memory, so it pays nothing for input. It runs in eager float32,
+or if `tuned` with channels_last, torch.compile, fused Adam, and bfloat16 where the processor has it. `graph` is
+`tuned`, with the training step replayed as one CUDA graph.
 """
 
 import json
@@ -17,7 +18,9 @@ from torch import nn
 from torch.nn import functional
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-TUNED = sys.argv[-1] == "tuned"
+GRAPH = sys.argv[-1] == "graph"
+TUNED = GRAPH or sys.argv[-1] == "tuned"
+ADAM_OPTIONS = {"fused": TUNED, "capturable": GRAPH}
 MEMORY_FORMAT = torch.channels_last if TUNED else torch.contiguous_format
 torch.backends.cudnn.benchmark = True
 
@@ -70,7 +73,7 @@ def make_training_step(x: torch.Tensor, y: torch.Tensor):
     G, F, D_X, D_Y = build_generator(), build_generator(), build_discriminator(), build_discriminator()
     generators, discriminators = nn.ModuleList([G, F]), nn.ModuleList([D_X, D_Y])
     optimizers = [
-        torch.optim.Adam(side.parameters(), 2e-4, (0.5, 0.999), fused=TUNED) for side in (generators, discriminators)
+        torch.optim.Adam(side.parameters(), 2e-4, (0.5, 0.999), **ADAM_OPTIONS) for side in (generators, discriminators)
     ]
 
     def compute_error(scores: torch.Tensor, label: float) -> torch.Tensor:
@@ -97,13 +100,25 @@ def make_translation(x: torch.Tensor, _: torch.Tensor):
     return torch.no_grad()(lambda: G(x).cpu())
 
 
+def capture_graph(work: Callable[[], object]) -> Callable[[], object]:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):  # Compilation and the optimizer's state must precede the capture.
+            work()
+    with torch.cuda.graph(graph, stream=stream):
+        work()
+    return graph.replay
+
+
 def print_timings(work: Callable[[], object], repeats: int) -> None:
     """The first call compiles, and is left out."""
     seconds = []
+    work = torch.autocast(DEVICE.type, torch.bfloat16, enabled=TUNED and has_bfloat16(), cache_enabled=not GRAPH)(work)
+    work = capture_graph(work) if GRAPH else work
     for _ in range(1 + repeats):
         start = time.perf_counter()
-        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=TUNED and has_bfloat16()):
-            work()
+        work()
         if DEVICE.type == "cuda":
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)

@@ -1,7 +1,8 @@
 """The `quality` preset's networks, losses and update in PyTorch, with random weights.
 
-`python -m benchmarks.speed.quality_peer train WIDTH HEIGHT REPEATS [tuned]` prints what `peer.py` prints, with the same
-tuning. It reads the preset's sizes, and has no style code. WIDTH and HEIGHT must be equal, even and at least 192.
+`python -m benchmarks.speed.quality_peer train WIDTH HEIGHT REPEATS [tuned|graph]` prints what `peer.py` prints, with
+the same tuning. It reads the preset's sizes, and has no style code. WIDTH and HEIGHT must be equal, even and at
+least 192.
 """
 
 import sys
@@ -11,7 +12,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.speed.peer import DEVICE, MEMORY_FORMAT, TUNED, print_timings
+from benchmarks.speed.peer import ADAM_OPTIONS, DEVICE, MEMORY_FORMAT, TUNED, print_timings
 from pargan_tf.config.presets import PRESETS
 from pargan_tf.config.schema import Config
 
@@ -176,7 +177,7 @@ def make_training_step(x: torch.Tensor, y: torch.Tensor):
     backbone, side = Backbone(blocks, grid_size).requires_grad_(False), PATCH_SIZE * grid_size
     nn.ModuleList([G, D_B, backbone]).to(DEVICE, memory_format=MEMORY_FORMAT)
     rate, *betas = (PRESET["optimizer"][key] for key in ("learning_rate", "beta1", "beta2"))
-    optimizers = [torch.optim.Adam(network.parameters(), rate, tuple(betas), fused=TUNED) for network in (G, D_B)]
+    optimizers = [torch.optim.Adam(network.parameters(), rate, tuple(betas), **ADAM_OPTIONS) for network in (G, D_B)]
     averages = [weight.detach().clone() for weight in G.parameters()]
     p = torch.ones(len(x), 1, device=DEVICE)
 

@@ -41,15 +41,34 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", default=list(GROUPS), help=", ".join(GROUPS))
     parser.add_argument("--peer-python", default=sys.executable, help="A Python that has PyTorch.")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--repeats", type=int, help="Instead of each workload's own count, which suits a CPU.")
+    parser.add_argument("--graph", action="store_true", help="Also replay the tuned peer's step as a CUDA graph.")
     arguments = parser.parse_args()
     for group in arguments.groups:
         size, peer, ours = GROUPS[group]
-        commands = {
-            name: [sys.executable, "-m", "benchmarks.speed.workloads", name, *size, n] for name, n in ours.items()
-        }
+        commands: dict[str, list[object]] = {}
         if peer:
-            eager = [arguments.peer_python, "-m", f"benchmarks.speed.{peer[0]}", peer[1], *size, peer[2]]
-            commands = {"eager": eager, "tuned": [*eager, "tuned"]} | commands
+            module, workload, repeats = peer
+            eager = [
+                arguments.peer_python,
+                "-m",
+                f"benchmarks.speed.{module}",
+                workload,
+                *size,
+                arguments.repeats or repeats,
+            ]
+            modes = ["eager", "tuned", *(["graph"] if arguments.graph and workload == "train" else [])]
+            commands = {mode: [*eager, mode] for mode in modes}
+        peers = list(commands)
+        for name, repeats in ours.items():
+            commands[name] = [
+                sys.executable,
+                "-m",
+                "benchmarks.speed.workloads",
+                name,
+                *size,
+                arguments.repeats or repeats,
+            ]
         rounds = [
             {name: run_workload(arguments) for name, arguments in commands.items()} for _ in range(arguments.rounds)
         ]
@@ -57,7 +76,7 @@ def main() -> None:
         memory = {name: max(results[name][1] for results in rounds) for name in commands}
         for name in commands:
             figure = f"{value[name]:8.1%}  " if name.endswith("_wait") else f"{value[name]:8.3g} s"
-            ratios = "".join(f"{value[key] / value[name]:7.2f}× {key}" for key in ("eager", "tuned") if peer)
+            ratios = "".join(f"{value[key] / value[name]:7.2f}× {key}" for key in peers)
             print(f"{group:11}{name:16}{figure}{memory[name]:6.2f} GB{ratios}", flush=True)
 
 
