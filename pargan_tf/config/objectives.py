@@ -9,7 +9,7 @@ from pargan_tf.config.base import ComponentSettings, Fraction, Settings
 if TYPE_CHECKING:
     from pargan_tf.config.schema import Config
 
-_PATCH_SIZE = 14  # DINOv2's.
+PATCH_SIZE = 14  # DINOv2's.
 _MIN_WINDOWED_SCALE = 1.5
 
 
@@ -74,10 +74,10 @@ class HeadSettings(DiscriminatorSettings):
 
     def get_grid_size(self, image_size: int) -> int:
         """The patches along each side of the backbone's input."""
-        return min(max(round(image_size / _PATCH_SIZE), 2), self.grid_size)
+        return min(max(round(image_size / PATCH_SIZE), 2), self.grid_size)
 
     def has_window(self, image_size: int) -> bool:
-        return self.window and image_size >= _MIN_WINDOWED_SCALE * _PATCH_SIZE * self.grid_size
+        return self.window and image_size >= _MIN_WINDOWED_SCALE * PATCH_SIZE * self.grid_size
 
     @field_validator("backbone_blocks")
     @classmethod

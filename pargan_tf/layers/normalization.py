@@ -1,5 +1,6 @@
-"""Instance normalization."""
+"""Instance and layer normalization."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pargan_tf.compat import InstanceNormalizationBase, keras, tf
@@ -35,6 +36,26 @@ class InstanceNormalization(InstanceNormalizationBase):
 
     def get_config(self) -> dict[str, Any]:
         return keras.layers.Layer.get_config(self) | {"fused": self.fused}
+
+
+@register_serializable
+class TokenNormalization(keras.layers.LayerNormalization):
+    """`LayerNormalization` of the last axis, in float32, with a closed-form gradient of a third of the ops."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        def compute_mean(x: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_mean(x, -1, keepdims=True)
+
+        @tf.custom_gradient
+        def standardize(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            centered = x - compute_mean(x)
+            scale = tf.math.rsqrt(compute_mean(tf.square(centered)) + self.epsilon)
+            y = centered * scale
+            return y, lambda upstream: scale * (upstream - compute_mean(upstream) - y * compute_mean(upstream * y))
+
+        y = standardize(tf.cast(inputs, tf.float32))
+        y = y * tf.cast(self.gamma, tf.float32) if self.scale else y
+        return tf.cast(y + tf.cast(self.beta, tf.float32) if self.center else y, inputs.dtype)
 
 
 def _normalize_fused(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from pargan_tf.compat import keras, tf
+from pargan_tf.config.objectives import PATCH_SIZE
 from pargan_tf.layers.base import ConstructorConfig, register_serializable
+from pargan_tf.layers.normalization import TokenNormalization
 from pargan_tf.models.backbones.imagenet import IMAGENET_OFFSET, IMAGENET_SCALE
 from pargan_tf.storage.pretrained import download_weights
 
@@ -14,7 +16,6 @@ REPOSITORY = "facebook/dinov2-small"
 REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 DIGEST = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 PRETRAINED_DEPTH = 12
-PATCH_SIZE = 14
 
 _NORM_EPSILON = 1e-6
 _MLP_RATIO = 4
@@ -67,30 +68,35 @@ class TransformerBlock(ConstructorConfig, keras.layers.Layer):
             raise ValueError(f"head_count={head_count} must be a positive divisor of width={width}")
         self.width, self.head_count = width, head_count
         layers, policy = keras.layers, self.dtype_policy
-        self.attention_norm = layers.LayerNormalization(epsilon=_NORM_EPSILON, name="attention_norm", dtype=policy)
+        self.attention_norm = TokenNormalization(epsilon=_NORM_EPSILON, name="attention_norm", dtype=policy)
         self.query_key_value = layers.Dense(3 * width, name="query_key_value", dtype=policy)
         self.attention_output = layers.Dense(width, name="attention_output", dtype=policy)
-        self.mlp_norm = layers.LayerNormalization(epsilon=_NORM_EPSILON, name="mlp_norm", dtype=policy)
+        self.mlp_norm = TokenNormalization(epsilon=_NORM_EPSILON, name="mlp_norm", dtype=policy)
         self.mlp_hidden = layers.Dense(_MLP_RATIO * width, activation="gelu", name="mlp_hidden", dtype=policy)
         self.mlp_output = layers.Dense(width, name="mlp_output", dtype=policy)
 
     def build(self, input_shape: Any) -> None:
         for layer in (self.attention_norm, self.query_key_value, self.attention_output, self.mlp_norm, self.mlp_hidden):
             with tf.name_scope(layer.name):
-                layer.build(input_shape)
+                layer.build((None, self.width))
         with tf.name_scope(self.mlp_output.name):
-            self.mlp_output.build((*input_shape[:-1], _MLP_RATIO * self.width))
+            self.mlp_output.build((None, _MLP_RATIO * self.width))
 
     def call(self, tokens: tf.Tensor) -> tf.Tensor:
-        tokens += self.attention_output(self._compute_attention(self.attention_norm(tokens)))
-        return tokens + self.mlp_output(self.mlp_hidden(self.mlp_norm(tokens)))
+        x = tf.reshape(tokens, (-1, self.width))  # On a matrix, oneDNN fuses a product, its bias and GELU.
+        x += self.attention_output(self._compute_attention(self.attention_norm(x), tokens.shape[1]))
+        x += self.mlp_output(self.mlp_hidden(self.mlp_norm(x)))
+        return tf.reshape(x, (-1, *tokens.shape[1:]))
 
-    def _compute_attention(self, tokens: tf.Tensor) -> tf.Tensor:
-        token_count, head_width = tokens.shape[1], self.width // self.head_count
-        projected = tf.reshape(self.query_key_value(tokens), (-1, token_count, 3, self.head_count, head_width))
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape  # Keras would otherwise trace the block to find it.
+
+    def _compute_attention(self, x: tf.Tensor, token_count: int) -> tf.Tensor:
+        head_width = self.width // self.head_count
+        projected = tf.reshape(self.query_key_value(x), (-1, token_count, 3, self.head_count, head_width))
         query, key, value = tf.unstack(tf.transpose(projected, (2, 0, 3, 1, 4)))
         weights = tf.nn.softmax(tf.matmul(query * head_width**-0.5, key, transpose_b=True))
-        return tf.reshape(tf.transpose(tf.matmul(weights, value), (0, 2, 1, 3)), (-1, token_count, self.width))
+        return tf.reshape(tf.transpose(tf.matmul(weights, value), (0, 2, 1, 3)), (-1, self.width))
 
 
 @register_serializable
@@ -142,7 +148,7 @@ class DinoV2(keras.Model):
             tokens = TransformerBlock(width, head_count, name=f"block_{index}", dtype=policy)(tokens)
             if index in output_blocks:
                 patches = layers.Cropping1D((1, 0), name=f"patches_{index}", dtype=policy)(tokens)
-                patches = layers.LayerNormalization(
+                patches = TokenNormalization(
                     epsilon=_NORM_EPSILON, center=False, scale=False, name=f"norm_{index}", dtype=policy
                 )(patches)
                 outputs.append(

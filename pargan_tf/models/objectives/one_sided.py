@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from pargan_tf.compat import keras, tf
-from pargan_tf.config.objectives import HeadSettings, OneSidedSettings
+from pargan_tf.config.objectives import PATCH_SIZE, HeadSettings, OneSidedSettings
 from pargan_tf.config.style import StyleSpace
 from pargan_tf.layers.base import register_serializable
-from pargan_tf.models.backbones.dinov2 import PATCH_SIZE, load_dinov2
+from pargan_tf.models.backbones.dinov2 import load_dinov2
 from pargan_tf.models.discriminators.features import FeatureDiscriminator
 from pargan_tf.models.discriminators.regressor import add_regression_losses, decay_weight
 from pargan_tf.models.objectives import losses
