@@ -25,14 +25,13 @@ def read_curves(logs: Path) -> Curves:
 
 def plot_curves(curves: Curves) -> Figure:
     """Plot the losses on a logarithmic scale, averaged down to at most 100 points each."""
-    panels = {
-        "Generators": ("G", "F"),
-        "Discriminators": ("D_Y", "D_X", "D_B"),
-        "Content and p": ("cycle", "structure", "pixel", "p_real", "p_generated"),
-    }
+    panels: dict[str, list[str]] = {"Generators": [], "Discriminators": [], "Other terms": []}
+    for name in sorted(curves.keys() - {"generators", "discriminators"}):  # Those two are the totals.
+        title = "Generators" if name in ("G", "F") else "Discriminators" if name.startswith("D_") else "Other terms"
+        panels[title].append(name)
     figure = Figure(figsize=(11, 2.8), layout="constrained")
     for axes, (title, names) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        for name in filter(curves.get, names):
+        for name in names:
             points = np.array(sorted(curves[name].items()))
             means = np.array([part.mean(0) for part in np.array_split(points, min(len(points), 100))])
             axes.plot(*means.T, label=name, linewidth=1)

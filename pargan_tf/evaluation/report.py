@@ -19,6 +19,7 @@ from pargan_tf.evaluation.latent import latent_pca
 from pargan_tf.evaluation.results import FLOOR, Evaluation
 from pargan_tf.inference.base_translator import BaseTranslator
 from pargan_tf.storage import runs
+from pargan_tf.storage.exports import remove_private_fields
 from pargan_tf.utils.documents import read_yaml
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -50,12 +51,10 @@ def render_report(model: BaseTranslator, run: Path, dataset: Dataset, evaluation
     template = Environment(loader=FileSystemLoader(_ASSETS), autoescape=True).get_template("report.html")
     return template.render(
         config=model.config,
-        config_text=format_config(
-            model.config.model_copy(update={"data": None})
-        ),  # Reports get shared; paths need not be.
+        config_text=format_config(remove_private_fields(model.card).config),
         parameters=model.parameters,
         data=dataset.format_summary(),
-        steps=max(curves.get("cycle", {}), default=0),
+        steps=max(curves.get("generators", {}), default=0),
         figures=data_urls,
         evaluations=evaluations,
         floor=FLOOR,
