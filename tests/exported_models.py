@@ -18,7 +18,7 @@ PRESETS = {
     "fast": ("day2night_rain", ["size=32"], "fast"),
     "paper": ("day2night_rain", ["generator.filters=32"], "paper"),  # Wide enough for the Winograd path.
     "quality": ("day2night_rain", [], "quality"),
-    "styled": ("day2night_rain", ["size=192"], "quality"),  # Large enough for the half-size U-Net.
+    "styled": ("day2night_rain", ["size=192", "generator.fine_filters=8"], "quality"),  # The half-size U-Net.
     "explicit": ("explicit", [], "fast"),
 }
 STYLE_SPACE = StyleSpace(mean=[[-1] * 8] * 2, projection=[np.eye(8, 4).tolist()] * 2, spread=[[1] * 4] * 2)

@@ -131,7 +131,7 @@ def test_the_preset_builds_that_objective():
     model = build_pargan(replace(make_card(config), style=SPACE))
     weights = model.structure_weight, model.pixel_weight, model.penalty_weight, model.style_weight
     assert model.relativistic and weights == (3, 0.3, 1, 0.5) and model.average_decay == 0.999
-    assert model.window_discriminator and model.backbone.grid_size == 9 and model.generator.is_reduced
+    assert model.window_discriminator and model.backbone.grid_size == 9 and not model.generator.is_reduced
 
 
 @pytest.mark.slow

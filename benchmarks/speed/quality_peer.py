@@ -1,8 +1,8 @@
 """The `quality` preset's networks, losses and update in PyTorch, with random weights.
 
 `python -m benchmarks.speed.quality_peer train WIDTH HEIGHT REPEATS [tuned|graph]` prints what `peer.py` prints, with
-the same tuning. It reads the preset's sizes, and has no style code. WIDTH and HEIGHT must be equal, even and at
-least 192.
+the same tuning. It reads the preset's sizes, and has no style code. WIDTH and HEIGHT must be equal, a multiple of 16
+and at least 192.
 """
 
 import sys
@@ -63,7 +63,7 @@ class Resnet18(nn.Module):
 
 
 class Generator(nn.Module):
-    def __init__(self, filters: int, block_count: int, fine_filters: int) -> None:
+    def __init__(self, filters: int, block_count: int) -> None:
         super().__init__()
         widths = list(pairwise(filters * 2**level for level in range(5)))
         deepest = widths[-1][1]
@@ -81,18 +81,9 @@ class Generator(nn.Module):
         self.merge = nn.ModuleList(build_conv(fine, fine, 3) for fine, _ in widths)
         self.head = build_conv(filters, 6, 3, activated=False)
         self.imagenet = Resnet18().requires_grad_(False)
-        self.fine_input, self.fine_head = nn.Conv2d(3, fine_filters, 3, 1, 1), nn.Conv2d(fine_filters, 6, 1)
-        self.subpixel = nn.Sequential(
-            build_conv(filters, 2 * filters, 3),
-            nn.Conv2d(2 * filters, 4 * fine_filters, 1),
-            nn.PixelShuffle(2),
-            nn.ZeroPad2d((0, 1, 0, 1)),
-            nn.AvgPool2d(2, 1),
-        )
 
     def forward(self, x: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
-        half = functional.avg_pool2d(x, 2)
-        levels, features, embedding = [self.stem(half)], self.imagenet(half), self.p_encoder(p)
+        levels, features, embedding = [self.stem(x)], self.imagenet(x), self.p_encoder(p)
         levels.append(self.down[0](levels[0]))
         for layer, lateral, stage in zip(self.down[1:], self.laterals, features, strict=True):
             levels.append(layer(levels[-1]) + lateral(stage))
@@ -103,9 +94,7 @@ class Generator(nn.Module):
             scale, shift = self.film[level](embedding)[..., None, None].chunk(2, 1)
             y = self.up[level](functional.interpolate(y, scale_factor=2))
             y = self.merge[level](functional.leaky_relu(y * (1 + scale) + shift, 0.2) + levels[level])
-        logits = functional.interpolate(self.head(y), scale_factor=2, mode="bilinear")
-        logits = logits + self.fine_head(functional.leaky_relu(self.fine_input(x) + self.subpixel(y), 0.2))
-        log_gain, offset = (4 * torch.tanh(logits / 2) * p[..., None, None]).chunk(2, 1)
+        log_gain, offset = (4 * torch.tanh(self.head(y) / 2) * p[..., None, None]).chunk(2, 1)
         y = (x + 1) * log_gain.exp() + offset - 1
         return torch.lerp(y.clamp(-1, 1), y, 0.1)
 
@@ -172,7 +161,7 @@ def compute_similarity(features: torch.Tensor) -> torch.Tensor:
 def make_training_step(x: torch.Tensor, y: torch.Tensor):
     """The generated images pass through the heads twice, which is the usual form in PyTorch."""
     blocks, grid_size = (PRESET["discriminator"][key] for key in ("backbone_blocks", "grid_size"))
-    G = Generator(*(PRESET["generator"][key] for key in ("filters", "blocks", "fine_filters")))
+    G = Generator(*(PRESET["generator"][key] for key in ("filters", "blocks")))
     D_B = Discriminator(2 * len(blocks))  # For the whole image, then for the window.
     backbone, side = Backbone(blocks, grid_size).requires_grad_(False), PATCH_SIZE * grid_size
     nn.ModuleList([G, D_B, backbone]).to(DEVICE, memory_format=MEMORY_FORMAT)

@@ -82,7 +82,7 @@ class UnetSettings(MapSettings):
     kind: str = "unet"
     imagenet_features: bool = True
     gamma_interpolation: bool = True
-    fine_filters: int = Field(8, ge=0, le=64)
+    fine_filters: int = Field(0, ge=0, le=64)
     edge_aware: bool = True
 
     @property

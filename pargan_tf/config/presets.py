@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "minutes": 30,
         "generator": {"kind": "unet"},
         "loss": {"kind": "one_sided"},
-        "optimizer": {"learning_rate": 4e-4, "beta1": 0.0, "beta2": 0.99, "average": 0.999},
+        "optimizer": {"learning_rate": 4e-4, "beta1": 0.0, "beta2": 0.99, "decay_from": 0.8, "average": 0.999},
         "checkpoint_seconds": 120,
     },
 }

@@ -46,8 +46,8 @@ class UnetGenerator(MapGenerator):
         imagenet_features: Add a frozen ResNet-18's features to the last three levels. They locate objects, which
             the encoder is slow to learn. Before training, call `generator.load_pretrained_weights()`.
         gamma_interpolation: Interpolate each pixel's gamma for a soft p between 0 and 1, instead of its log gain.
-        fine_filters: From an `image_size` of 192 on, the U-Net runs at half of it, in a third of the time, and a stage
-            of this width restores the full size. 0 runs the U-Net at the full size.
+        fine_filters: If not 0, from an `image_size` of 192 on the U-Net runs at half of it, and a stage of this width
+            restores the full size. That takes a third of the time, but learns textures far more slowly.
         edge_aware: Adapt the maps of a soft p to enlargement, with `limit_gain_at_edges`.
         use_style: Take a style code for each soft parameter.
 
@@ -70,7 +70,7 @@ class UnetGenerator(MapGenerator):
         mixed_training: bool = True,
         imagenet_features: bool = True,
         gamma_interpolation: bool = True,
-        fine_filters: int = 8,
+        fine_filters: int = 0,
         edge_aware: bool = True,
         use_style: bool = False,
         **kwargs: Any,
