@@ -19,6 +19,7 @@ import numpy as np
 from pargan_tf.errors import ParganError
 from pargan_tf.utils.console import log_info
 from pargan_tf.utils.cuda import explain_missing_gpu, explain_unsupported_gpu
+from pargan_tf.utils.files import get_cache_directory
 
 REFERENCE = find_spec("tensorflow_addons") is not None
 
@@ -84,8 +85,7 @@ def enable_autotune_cache(name: str = "default") -> None:
     if REFERENCE or not has_xla_gpu():  # TensorFlow 2.15 aborts on the flag.
         return
     with suppress(OSError, RuntimeError):  # A read-only or missing home costs only time.
-        cache_directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        directory = cache_directory / "pargan" / f"xla-{tf.__version__}" / name
+        directory = get_cache_directory() / f"xla-{tf.__version__}" / name
         directory.mkdir(parents=True, exist_ok=True)
         if os.access(directory, os.W_OK):
             escaped = re.sub(r'(["\\])', r"\\\1", str(directory))

@@ -16,14 +16,14 @@ from tests.test_video import make_frame, write_frames
     [("fast", 24, False), ("quality", 24, False), ("quality", 4000, True), ("paper", 1, False), ("paper", 24, True)],
 )
 def test_a_gpu_is_used_only_for_work_that_repays_its_start(tmp_path, monkeypatch, preset, frame_count, expected):
-    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setattr("pargan_tf.jobs.device.CORE_COUNT", 16)
     files = [save_image(tmp_path / "a.jpg", np.zeros((720, 1280), np.uint8))] * frame_count
     assert is_gpu_worthwhile(resolve_task("day2night", [], preset=preset), files) == expected
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
 def test_a_video_counts_as_its_frames(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    monkeypatch.setattr("pargan_tf.jobs.device.CORE_COUNT", 1)
     config, pixels = resolve_task("day2night", [], preset="paper"), np.zeros((144, 192, 3), np.uint8)
     for frame_count, expected in ((4, False), (24, True)):
         video = write_frames(tmp_path / f"a.{suffix}", [make_frame(pixels) for _ in range(frame_count)])

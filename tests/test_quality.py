@@ -77,15 +77,19 @@ def test_a_mixed_precision_or_compiled_step_follows_float32_and_trains_every_net
 @pytest.mark.slow
 def test_a_run_resumes_exactly_and_is_served_offline(data, tmp_path, pargan, monkeypatch):
     arguments = ["train", "--task", "day2night", "--data", data, "--preset", "quality"]
-    arguments += [word for setting in (*SMALL_QUALITY, ONE_BLOCK) for word in ("--set", setting)]
+    settings = [*SMALL_QUALITY, ONE_BLOCK, "size=48", "discriminator.grid_size=2", "loss.style_distance=0"]
+    arguments += [word for setting in settings for word in ("--set", setting)]
     arguments += ["--out", run := tmp_path / "run", "--steps", 4, "--set", "checkpoint_seconds=0"]
     pargan(*arguments)
     expected, last = compute_final_digest(run), max((run / "checkpoints").iterdir())
-    assert {name.split(".")[0] for name in read_arrays(last) if name[0].isupper()} == {"G", "D_B"}
+    assert {name.split(".")[0] for name in read_arrays(last) if name[0].isupper()} == {"G", "D_B", "D_W"}
+    assert "G.style_bias.kernel" in read_arrays(last)
     last.unlink()
     assert "from step 3" in pargan(*arguments) and compute_final_digest(run) == expected
 
     assert not any("imagenet" in name for name in read_arrays(last))
+    pargan("report", run, "--out", tmp_path / "report", "--samples", 2, "--metric", "structure")
+    assert "trained for 4 steps" in (tmp_path / "report/index.html").read_text()
     expected_network = Resnet18()
     expected_network.load_pretrained_weights()
     for module in ("dinov2", "resnet18"):

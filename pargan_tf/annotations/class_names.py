@@ -102,9 +102,7 @@ def _list_sources(directory: Path) -> list[Path]:
 
 def _read_source(path: Path) -> tuple[ClassNames, dict[str, Any]]:
     """The names in a file, and its content if it is YAML."""
-    with suppress(
-        OSError, UnicodeError, ParganError
-    ):  # A malformed file inside the data set is reported by its reader.
+    with suppress(OSError, UnicodeError, ParganError):  # Its reader reports a malformed file in the data set.
         if _is_text_list(path):
             return read_class_list(path), {}
         content = read_yaml(path)

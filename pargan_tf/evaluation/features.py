@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -18,6 +17,7 @@ from pargan_tf.models.backbones.inception import InceptionV3
 from pargan_tf.ops.resample import to_signed
 from pargan_tf.storage.tensor_files import read_arrays, write_arrays
 from pargan_tf.utils.console import track_progress
+from pargan_tf.utils.files import get_cache_directory
 
 SIDE = 299
 RESIZING = f"whole image to {SIDE}×{SIDE}, antialiased bicubic"
@@ -47,7 +47,7 @@ class InceptionFeatures:
                 self._generated[images] = self._compute_features(images)
             return self._generated[images]
         key = hashlib.sha256(ascii((self.name, RESIZING, images.compute_cache_key())).encode()).hexdigest()
-        path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pargan" / f"{key}.safetensors"
+        path = get_cache_directory() / f"{key}.safetensors"
         with suppress(OSError, ParganError):
             return read_arrays(path)["features"]
         features = self._compute_features(images)

@@ -10,9 +10,9 @@ from pargan_tf.data.splits import sample_items
 from pargan_tf.errors import ParganError
 from pargan_tf.media.image_io import count_frames, open_image
 from pargan_tf.media.video_formats import is_video_file
+from pargan_tf.utils.parallel import CORE_COUNT, CORE_FLOPS
 
 _GPU_START_SECONDS = 15  # Assumed, for creating a CUDA context, loading cuDNN and tuning its convolutions.
-_CORE_FLOPS = 30e9
 _SAMPLED_FILE_COUNT = 16
 _VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 
@@ -27,7 +27,7 @@ def is_gpu_worthwhile(config: Config, files: Sequence[Path]) -> bool:
             pixel_count += frame_count * width * height * scale**2 * len(files) / len(sampled)
     # The estimate is for one crop's forward and backward pass, of which the forward pass is a third.
     flops = config.generator.estimate_flops(config) / 3 * pixel_count / config.size**2
-    return flops / ((os.cpu_count() or 1) * _CORE_FLOPS) > _GPU_START_SECONDS
+    return flops / (CORE_COUNT * CORE_FLOPS) > _GPU_START_SECONDS
 
 
 def _read_shape(file: Path) -> tuple[int, int, int]:

@@ -114,7 +114,6 @@ def read_orientation(metadata: Metadata) -> tf.Tensor:
     # Indexed by TIFF field type. The standard requires SHORT, but some writers use another type.
     values = tf.stack([short, byte, byte - ord("0"), short, long, rational, byte, byte, short, long, rational])
     text = ByteReader(_read_after(metadata.xmp, b"tiff:Orientation"))
-    digit = text.read_integer(tf.where(text.has_prefix(0, b">"), np.int64(1), np.int64(2)), 1) - ord(
-        "0"
-    )  # An element or an attribute.
+    offset = tf.where(text.has_prefix(0, b">"), np.int64(1), np.int64(2))  # An element or an attribute.
+    digit = text.read_integer(offset, 1) - ord("0")
     return tf.where(entry < tiff.size, values[tf.minimum(read_integer(entry + 2, 2), 10)], tf.maximum(digit, 0))

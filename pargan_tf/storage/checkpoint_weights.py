@@ -16,14 +16,14 @@ Arrays = dict[str, np.ndarray]
 _MAX_DEPTH = 3  # RUN/export/VERSION/assets.extra
 
 
-def read_newest_checkpoint(run_directory: Path, config: Config) -> Arrays:
-    """The arrays of the newest undamaged checkpoint, or none if there is no such file."""
+def read_newest_checkpoint(run_directory: Path, config: Config) -> tuple[Path | None, Arrays]:
+    """The path and the arrays of the newest undamaged checkpoint. Without one they are None and empty."""
     for path in reversed(runs.list_checkpoints(run_directory)):
         try:
-            return runs.read_weights(path, config)
+            return path, runs.read_weights(path, config)
         except ParganError as error:
             log_info(f"{error} Trying the checkpoint before it.")
-    return {}
+    return None, {}
 
 
 def select_arrays(arrays: Arrays, prefix: str) -> Arrays:
@@ -35,7 +35,7 @@ def read_inverse_weights(directory: Path, card: runs.ModelCard) -> Arrays:
     """The weights of F, from the newest checkpoint of the run in `directory`."""
     if card.inverse:
         raise ParganError(f"{directory} already is the inverse generator F. Use it without --inverse.")
-    if not (checkpoint := read_newest_checkpoint(directory, card.config)):
+    if not (checkpoint := read_newest_checkpoint(directory, card.config)[1]):
         raise ParganError(
             f"{directory} has no readable checkpoint, which is where the fast and paper presets keep the inverse "
             "generator F. Give the run directory."
@@ -46,11 +46,8 @@ def read_inverse_weights(directory: Path, card: runs.ModelCard) -> Arrays:
             "the reverse task."
         )
     # A checkpoint omits frozen weights, which G and F share.
-    generator_weights, trained = (
-        runs.read_weights(directory / runs.WEIGHTS, card.config),
-        select_arrays(checkpoint, "G."),
-    )
-    return {name: array for name, array in generator_weights.items() if name not in trained} | weights
+    stored = runs.read_weights(directory / runs.WEIGHTS, card.config)
+    return {name: array for name, array in stored.items() if f"G.{name}" not in checkpoint} | weights
 
 
 def identify_weights(directory: Path, config: Config) -> dict[str, Any]:
@@ -70,7 +67,7 @@ def identify_weights(directory: Path, config: Config) -> dict[str, Any]:
         return bool(arrays) and all(np.array_equal(weights.get(name, ()), array) for name, array in arrays.items())
 
     for run in (directory, *directory.parents[:_MAX_DEPTH]):
-        checkpoint = read_newest_checkpoint(run, config) if (run / runs.CARD).is_file() else {}
+        checkpoint = read_newest_checkpoint(run, config)[1] if (run / runs.CARD).is_file() else {}
         if matches(select_arrays(checkpoint, "G.") | select_arrays(checkpoint, "average.")):
             return {"selection": "last", "step": int(checkpoint["step"])}
         with suppress(ParganError, OSError):

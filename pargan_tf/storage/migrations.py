@@ -183,7 +183,5 @@ def _complete_gain_generator(arrays: Arrays, exponent: int) -> None:
     if len(arrays["head.bias"]) == 6:  # No saturation map.
         for name in outputs:
             arrays[name] = np.insert(arrays[name], 6, 0, axis=-1)
-        if (
-            kernel := arrays.get("mixer.hidden.kernel")
-        ) is not None:  # Its rows: the features, then each effect's maps.
+        if (kernel := arrays.get("mixer.hidden.kernel")) is not None:  # Rows: the features, then each effect's maps.
             arrays["mixer.hidden.kernel"] = np.insert(kernel, range(fine_width + 6, len(kernel) + 1, 6), 0, axis=0)

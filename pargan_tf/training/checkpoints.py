@@ -13,6 +13,7 @@ from pargan_tf.models.objectives.base import SIDES, AdversarialModel
 from pargan_tf.models.objectives.optimization import LossScale
 from pargan_tf.models.weights import Variables, assign_variables, read_variables
 from pargan_tf.storage import runs
+from pargan_tf.storage.checkpoint_weights import read_newest_checkpoint
 from pargan_tf.storage.tensor_files import write_arrays
 from pargan_tf.training.progress import TrainingProgress
 from pargan_tf.training.warm_start import adapt_weights
@@ -52,20 +53,14 @@ class Checkpointer(keras.callbacks.Callback):
 
     def restore(self) -> None:
         """Load the newest undamaged checkpoint, if the run has any."""
-        paths = runs.list_checkpoints(self.run_directory)
-        for path in reversed(paths):
-            try:
-                arrays = runs.read_weights(path, self.config)
-            except ParganError as error:
-                log_info(f"{error} Trying the checkpoint before it.")
-                continue
+        self._last_path, arrays = read_newest_checkpoint(self.run_directory, self.config)
+        if arrays:
             assign_variables(get_state_variables(self.model), arrays)
             self.progress.step, self.progress.seconds = int(arrays["step"]), float(arrays["seconds"])
-            self._last_path, self._saved_seconds = path, self.progress.seconds
-            return
-        if paths:
+            self._saved_seconds = self.progress.seconds
+        elif paths := runs.list_checkpoints(self.run_directory):
             raise ParganError(f"Every checkpoint in {paths[0].parent} is damaged. Train into another --out.")
-        if (self.run_directory / runs.WEIGHTS).exists():
+        elif (self.run_directory / runs.WEIGHTS).exists():
             raise ParganError(f"{self.run_directory} holds a model but no checkpoint. Train into another --out.")
 
     def initialize_from(self, directory: Path, parameters: Parameters) -> None:
@@ -74,9 +69,7 @@ class Checkpointer(keras.callbacks.Callback):
         for name in card.parameters.names:
             if name.casefold() not in map(str.casefold, parameters.names):
                 log_info(f"The new model drops '{name}', which is not in the task.")
-        stored: dict[str, np.ndarray] = {}
-        for path in runs.list_checkpoints(directory)[-1:]:
-            stored = runs.read_weights(path, card.config)
+        _, stored = read_newest_checkpoint(directory, card.config)
         stored |= {f"G.{name}": x for name, x in runs.read_weights(directory / runs.WEIGHTS, card.config).items()}
         weights = {name: state[name] for side in SIDES for name in self.model.get_side_weights(side)}
         arrays = adapt_weights(stored, card.parameters, read_variables(weights), parameters)

@@ -4,10 +4,10 @@ import math
 
 from pargan_tf.config.schema import Config
 from pargan_tf.data.dataset import Dataset
-from pargan_tf.utils.parallel import CORE_COUNT
+from pargan_tf.utils.parallel import CORE_COUNT, CORE_FLOPS
 
 DAY_SECONDS = 86400
-_CORE_FLOPS, _GPU_FLOPS = 30e9, 30e12  # Sustained. The first was measured with AVX2; the second is assumed.
+_GPU_FLOPS = 30e12  # Sustained, and assumed.
 _GPU_LAUNCH_SECONDS = 0.01  # A step, for its thousands of small kernels.
 _START_AND_EXPORT_SECONDS, _GPU_COMPILE_SECONDS = 30, 80
 _FEW_PHOTO_COUNT, _FEW_PHOTO_MINUTES = 10, 5
@@ -33,7 +33,7 @@ def estimate_seconds(config: Config, dataset: Dataset) -> float:
     file_count = sum(len(split.train) for split in dataset.domains.values())
     step_count = config.steps or (config.epochs or 0) * file_count / config.batch_size
     if not tf.config.get_visible_devices("GPU"):
-        return _START_AND_EXPORT_SECONDS + step_count * estimate_step_flops(config) / (CORE_COUNT * _CORE_FLOPS)
+        return _START_AND_EXPORT_SECONDS + step_count * estimate_step_flops(config) / (CORE_COUNT * CORE_FLOPS)
     fixed_seconds = _START_AND_EXPORT_SECONDS + (_GPU_COMPILE_SECONDS if config.xla and has_xla_gpu() else 0)
     return fixed_seconds + step_count * (_GPU_LAUNCH_SECONDS + estimate_step_flops(config) / _GPU_FLOPS)
 

@@ -53,6 +53,11 @@ def remove_stale_partials(directory: Path) -> None:
 _remove_stale_partials_once = lru_cache(maxsize=4096)(remove_stale_partials)
 
 
+def get_cache_directory() -> Path:
+    """The directory for results that can be computed again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pargan"
+
+
 def remove_path(path: Path) -> None:
     """Remove a file, a link or a directory tree, if it exists."""
     if path.is_dir() and not path.is_symlink():

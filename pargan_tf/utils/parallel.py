@@ -13,6 +13,7 @@ R = TypeVar("R")
 # `os.cpu_count` also counts the cores that a batch scheduler or a container's cpuset withholds.
 CORE_COUNT = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKER_COUNT = min(CORE_COUNT, 8)
+CORE_FLOPS = 30e9  # Sustained, as measured with AVX2.
 
 
 def map_in_threads(

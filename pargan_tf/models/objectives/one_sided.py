@@ -116,8 +116,9 @@ class OneSidedParGAN(AdversarialModel):
         if self._style:
             conditions.append(self._mask_codes(self._style.clip(self._encode_style(y), tf.experimental.numpy), p))
         generated = self.generator([x, *conditions], training=True)
-        (x_view, *_), real_views, fake_views = (self._list_views(image, draws) for image in (x, y, generated))
-        source, *real = tf.nest.map_structure(tf.stop_gradient, self._extract_features([x_view, *real_views]))
+        real_views, fake_views = self._list_views(y, draws), self._list_views(generated, draws)
+        fixed_views = [self._shift_whole_images(x, draws), *real_views]
+        source, *real = tf.nest.map_structure(tf.stop_gradient, self._extract_features(fixed_views))
         fake = self._extract_features(fake_views)
 
         terms = self._compute_adversarial_losses(real, fake, conditions)
@@ -159,13 +160,19 @@ class OneSidedParGAN(AdversarialModel):
         return terms
 
     def _list_views(self, images: tf.Tensor, draws: Draws) -> list[tf.Tensor]:
-        """The whole images, shifted. With a window discriminator they are reduced, and followed by the windows."""
-        if not self.window_discriminator:
-            return [shift_images(images, draws.shift)]
-        size, view_size = images.shape[1], PATCH_SIZE * self.backbone.grid_size
-        reduced = resize(images, view_size, view_size, rows_first=True)
-        corners = tf.cast(draws.window * (size - view_size + 1), tf.int32)
-        return [shift_images(reduced, draws.shift * view_size // size), shift_images(images, -corners, view_size)]
+        """The input of each discriminator: the whole images, and with a window discriminator the windows."""
+        views = [self._shift_whole_images(images, draws)]
+        if self.window_discriminator:
+            view_size = views[0].shape[1]
+            corners = tf.cast(draws.window * (images.shape[1] - view_size + 1), tf.int32)
+            views.append(shift_images(images, -corners, view_size))
+        return views
+
+    def _shift_whole_images(self, images: tf.Tensor, draws: Draws) -> tf.Tensor:
+        """With a window discriminator, they are first reduced to the backbone's input size."""
+        size = images.shape[1]
+        view_size = PATCH_SIZE * self.backbone.grid_size if self.window_discriminator else size
+        return shift_images(resize(images, view_size, view_size, rows_first=True), draws.shift * view_size // size)
 
     def _extract_features(self, batches: list[tf.Tensor]) -> list[list[tf.Tensor]]:
         """Each batch's feature maps. They share one pass, whose matrix products are then larger."""
