@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pargan_tf.compat import keras, tf
+from pargan_tf.layers.normalization import TokenNormalization
 from pargan_tf.models.backbones.dinov2 import DinoV2, load_dinov2
 
 # Layer-normalised hidden states of transformers' Dinov2Model for `create_reference_image`, by block.
@@ -33,6 +34,22 @@ def test_pretrained_features_match_transformers():
     assert not model.trainable_weights
     for tokens, expected in zip(model(create_reference_image()), REFERENCE_FEATURES.values(), strict=True):
         np.testing.assert_allclose(tokens.numpy()[0][REFERENCE_INDICES], expected, atol=1e-3)
+
+
+@pytest.mark.both_stacks
+def test_token_normalization_has_the_values_and_gradients_of_the_stock_layer():
+    random = np.random.default_rng(0)
+    x, direction = map(tf.constant, random.normal(3, 2, (2, 5, 8)).astype(np.float32))
+    weights, results = list(random.normal(size=(2, 8))), []
+    for layer in (TokenNormalization(), keras.layers.LayerNormalization()):
+        layer.build(x.shape)
+        layer.set_weights(weights)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = layer(x)
+        results.append([y, *tape.gradient(y, [x, *layer.trainable_weights], direction)])
+    for actual, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
 def test_one_output_block_returns_a_list_of_normalised_tokens(images):
