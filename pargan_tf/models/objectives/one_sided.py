@@ -170,8 +170,9 @@ class OneSidedParGAN(AdversarialModel):
 
     def _shift_whole_images(self, images: tf.Tensor, draws: Draws) -> tf.Tensor:
         """With a window discriminator, they are first reduced to the backbone's input size."""
-        size = images.shape[1]
-        view_size = PATCH_SIZE * self.backbone.grid_size if self.window_discriminator else size
+        if not self.window_discriminator:
+            return shift_images(images, draws.shift)
+        size, view_size = images.shape[1], PATCH_SIZE * self.backbone.grid_size
         return shift_images(resize(images, view_size, view_size, rows_first=True), draws.shift * view_size // size)
 
     def _extract_features(self, batches: list[tf.Tensor]) -> list[list[tf.Tensor]]:
